@@ -1,0 +1,24 @@
+defaults:
+  - _self_
+  - model: null
+  - data: null
+  - trainer: default
+  - tracking: mlflow
+  - experiment: null
+  - override hydra/help: illposed
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0     # the model's; data.seed decides splits, episodes and test noise
+name: null  # stands for the run in other commands
+
+# The run record replaces Hydra's output folder.
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${oc.env:ILLPOSED_OUTPUTS,outputs}/cache/hydra
+  job:
+    name: illposed
+    chdir: false

@@ -1,0 +1,8 @@
+# scikit-learn's digits. The other PT+MAP data take their episode keys from here.
+_target_: illposed.ptmap.config.DigitsConfig
+ways: 5
+shots: 1
+queries: 15      # a class, on average
+episodes: 10000
+dirichlet: null  # the concentration of the class shares; null for equal counts
+seed: 0

@@ -1,0 +1,7 @@
+defaults:
+  - ptmap/digits@_here_
+  - _self_
+
+_target_: illposed.ptmap.config.FeaturesConfig
+path: ???
+val_path: null

@@ -1,0 +1,6 @@
+_target_: illposed.mdn.config.XGBoostConfig
+steps: 600  # boosting rounds
+embedded_steps: null
+depth: 6
+learning_rate: 0.03
+subsample: 0.8

@@ -1,0 +1,3 @@
+# The paper's recipe.
+defaults:
+  - ptmap/paper@_here_

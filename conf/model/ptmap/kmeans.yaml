@@ -1,0 +1,4 @@
+_target_: illposed.ptmap.config.KMeansConfig
+beta: 0.5
+centring: true
+centre_updates: 20

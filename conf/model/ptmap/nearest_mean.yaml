@@ -1,0 +1,3 @@
+_target_: illposed.ptmap.config.NearestMeanConfig
+beta: 0.5
+centring: false

@@ -1,0 +1,8 @@
+# Arguments of Lightning's Trainer. Either budget replaces the model's own; with both, the first to run out ends training.
+max_steps: null
+max_time: null      # DD:HH:MM:SS
+accelerator: auto   # auto, cpu, cuda or mps
+precision: auto     # auto, 32-true or bf16-mixed
+deterministic: false
+detect_anomaly: false
+enable_progress_bar: true

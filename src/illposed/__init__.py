@@ -1,0 +1,1 @@
+"""Experiments with methods that learn where the answer is under-determined."""

@@ -1,0 +1,3 @@
+from illposed.cli import main
+
+main()

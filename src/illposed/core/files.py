@@ -1,0 +1,61 @@
+"""Listing users' folders, and writing files whole or not at all."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from illposed.core.errors import UserError
+
+LITTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__"}
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
+
+
+def visible_files(path: Path) -> list[Path]:
+    """The file itself, or all below a folder but what file managers leave, in one order on every system."""
+    if not path.is_dir():
+        return [path]
+    children = sorted(path.iterdir(), key=lambda child: child.name)
+    shown = [child for child in children if not child.name.startswith(".") and child.name.lower() not in LITTER]
+    return [file for child in shown for file in visible_files(child)]
+
+
+def image_files(path: Path) -> list[Path]:
+    return [file for file in visible_files(path) if file.suffix.lower() in IMAGE_SUFFIXES]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a hidden draft beside `path`, which takes its place only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it from a copy, or delete its folder.") from error
+
+
+def check_format(content: dict[str, Any], known: int, path: Path) -> None:
+    if content["format"] > known:
+        raise UserError(
+            f"{path} has format {content['format']}, and this release reads up to {known}. Upgrade illposed."
+        )

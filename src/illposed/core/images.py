@@ -1,0 +1,151 @@
+"""Image files, read and written with their bit depth, axes and pixel size."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import tifffile
+from PIL import Image, ImageOps
+
+from illposed.core.errors import UserError, listing
+from illposed.core.files import IMAGE_SUFFIXES, image_files, replacing
+
+TIFF_SUFFIXES = {".tif", ".tiff"}
+OME_SCALE_KEYS = ("PhysicalSize", "TimeIncrement")
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`pixels` is (..., height, width, channels): any stack axes, then grey or RGB, then alpha if there is one."""
+
+    pixels: np.ndarray
+    axes: str = "YX"
+    options: dict[str, Any] = field(default_factory=dict)
+    is_tiff: bool = False
+
+    @property
+    def colours(self) -> int:
+        channels = self.pixels.shape[-1]
+        return channels - 1 if channels in (2, 4) else channels
+
+    def with_colours(self, colours: np.ndarray) -> Self:
+        return replace(self, pixels=np.concatenate([colours, self.pixels[..., self.colours :]], axis=-1))
+
+
+def find_images(path: Path) -> list[Path]:
+    if not (files := image_files(path)):
+        raise UserError(f"There is no image in {path}. These types are read: {listing(sorted(IMAGE_SUFFIXES))}.")
+    return files
+
+
+def intensity_range(pixels: np.ndarray) -> tuple[float, float]:
+    """Black and white. Deeper data seldom fill their type, so their range comes from their values."""
+    if pixels.dtype == np.uint8:
+        return 0.0, 255.0
+    low, high = min(0.0, float(pixels.min())), float(pixels.max())
+    if pixels.dtype.kind == "f" and low > -1 and 0.5 < high < 2:  # 0 to 1, and noise that was not clipped
+        return 0.0, 1.0
+    return low, high if high > low else low + 1.0
+
+
+def read_picture(path: Path) -> Picture:
+    try:
+        picture = _read_tiff(path) if path.suffix.lower() in TIFF_SUFFIXES else _read_with_pillow(path)
+    except (OSError, ValueError, SyntaxError, IndexError, Image.DecompressionBombError) as error:
+        raise UserError(f"{path} cannot be read as an image: {error}. Remove it, or save it again.") from error
+    if not np.isfinite(picture.pixels).all():
+        raise UserError(f"{path} has pixels that are NaN or infinite. Fill them first.")
+    return picture
+
+
+def read_rgb(path: Path) -> np.ndarray:
+    """One photograph as (height, width, 3) bytes."""
+    picture = read_picture(path)
+    if picture.pixels.ndim > 3 or picture.colours > 3:
+        raise UserError(f"{path} is a stack with axes {picture.axes}. Save each image in a file of its own.")
+    pixels = picture.pixels[..., : picture.colours]
+    if pixels.dtype != np.uint8:
+        low, high = intensity_range(pixels)
+        pixels = np.rint(np.clip((pixels - low) / (high - low), 0, 1) * 255).astype(np.uint8)
+    return np.repeat(pixels, 3 // picture.colours, axis=-1)
+
+
+def _read_with_pillow(path: Path) -> Picture:
+    with Image.open(path) as file:
+        if file.format == "PNG" and file.mode != "I;16" and ";16" in str(file.tile[0].args):
+            raise ValueError("a colour PNG of 16 bits would lose half of them, where a TIFF would not")
+        options = {key: file.info[key] for key in ("dpi", "icc_profile") if file.info.get(key)}
+        image = ImageOps.exif_transpose(file)
+    if image.mode == "CMYK":
+        options.pop("icc_profile", None)
+    if image.mode not in ("L", "LA", "RGB", "RGBA", "I;16", "I", "F"):
+        image = image.convert("L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB")
+    pixels = np.atleast_3d(np.array(image))
+    return Picture(pixels, "YX" if pixels.shape[-1] == 1 else "YXS", options)
+
+
+def _read_tiff(path: Path) -> Picture:
+    with tifffile.TiffFile(path) as file:
+        page, series = file.pages.first, file.series[0]
+        if len(file.series) > 1:
+            if len({each.shape for each in file.series}) > 1:
+                raise ValueError(f"it holds {len(file.series)} images of different sizes")
+            pixels, axes = np.stack([each.asarray() for each in file.series]), "I" + series.axes
+        elif len(file.pages) == 1 and not (file.is_imagej or file.is_ome) and _is_for_pillow(page):
+            return _read_with_pillow(path)
+        else:
+            pixels, axes = series.asarray(), series.axes
+        options: dict[str, Any] = {"resolution": page.resolution, "resolutionunit": page.resolutionunit}
+        if file.imagej_metadata:
+            scale = {
+                key: value for key, value in file.imagej_metadata.items() if key in ("unit", "spacing", "finterval")
+            }
+            options |= {"imagej": True, "metadata": scale}
+        elif file.ome_metadata and len(file.series) == 1:
+            described = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]
+            scale = {key: value for key, value in described.items() if key.startswith(OME_SCALE_KEYS)}
+            options |= {"ome": True, "metadata": scale}
+    if "YX" not in axes or not axes.endswith(("YX", "YXS")):
+        raise ValueError(f"its axes are {axes}, and must end in YX or YXS")
+    pixels = np.moveaxis(pixels, axes.index("S"), -1) if "S" in axes else pixels[..., None]
+    return Picture(pixels, axes, options, is_tiff=True)
+
+
+def _is_for_pillow(page: Any) -> bool:
+    """Palettes, CMYK and bitmaps need converting, and Pillow has the codecs that tifffile lacks."""
+    plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB) and page.bitspersample > 1
+    lossless_in_pillow = page.samplesperpixel == 1 or page.bitspersample == 8
+    return not plain or (lossless_in_pillow and page.compression not in tifffile.TIFF.DECOMPRESSORS)
+
+
+def write_picture(picture: Picture, path: Path) -> None:
+    suffix, pixels = path.suffix.lower(), picture.pixels
+    pixels = pixels if "S" in picture.axes else pixels[..., 0]
+    with replacing(path) as draft:
+        if suffix in TIFF_SUFFIXES and picture.is_tiff:
+            _write_tiff(picture, pixels, draft)
+        elif suffix in _suffixes_that_hold(picture):
+            lossy = {"quality": 98, "subsampling": 0} if suffix in (".jpg", ".jpeg") else {"lossless": True}
+            Image.fromarray(pixels).save(draft, **picture.options if not picture.is_tiff else {}, **lossy)
+        else:
+            raise UserError(
+                f"{path.name} cannot hold this image. End its name with {listing(_suffixes_that_hold(picture))}."
+            )
+
+
+def _suffixes_that_hold(picture: Picture) -> list[str]:
+    pixels = picture.pixels
+    if pixels.ndim == 3 and pixels.dtype == np.uint8 and pixels.shape[-1] <= 4:
+        opaque = pixels.shape[-1] == picture.colours
+        return sorted(IMAGE_SUFFIXES if opaque else {".png", ".webp", *TIFF_SUFFIXES})
+    is_deep_grey = pixels.ndim == 3 and pixels.dtype == np.uint16 and pixels.shape[-1] == 1
+    return sorted({".png", *TIFF_SUFFIXES} if is_deep_grey else TIFF_SUFFIXES)
+
+
+def _write_tiff(picture: Picture, pixels: np.ndarray, path: Path) -> None:
+    options = picture.options | {"metadata": picture.options.get("metadata", {}) | {"axes": picture.axes}}
+    if "S" in picture.axes:
+        pixels = np.moveaxis(pixels, -1, picture.axes.index("S"))
+        options["planarconfig"] = "contig" if picture.axes.endswith("S") else "separate"
+    tifffile.imwrite(path, pixels, photometric="rgb" if picture.colours == 3 else "minisblack", **options)

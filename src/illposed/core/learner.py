@@ -1,0 +1,99 @@
+"""The shape that every method's LightningModule and data module have."""
+
+from __future__ import annotations
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.callbacks import Timer
+from pytorch_lightning.utilities import move_data_to_device
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from illposed.core.protocol import Figures
+
+Scores = dict[str, Any]
+
+
+class Data(pl.LightningDataModule):
+    """A training set, and batches of validation and test items.
+
+    The whole training set stays on the device and is the "batch" of every step. The module draws from it by step
+    number, so a resumed run needs no loader state, and no time goes on collating or copying.
+    """
+
+    def __init__(self, train: Any, val: Iterable[Any] | None, test: Iterable[Any], notes: Iterable[str] = ()) -> None:
+        super().__init__()
+        self.train, self.val, self.test = train, val, test
+        self.notes = list(notes)
+
+    def train_dataloader(self) -> Iterable[Any]:
+        assert self.trainer is not None
+        return itertools.repeat(move_data_to_device(self.train, self.trainer.strategy.root_device))
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        assert self.trainer is not None
+        return batch if self.trainer.training else move_data_to_device(batch, device)
+
+    # Lightning would take a list of batches for a list of loaders.
+    def val_dataloader(self) -> Iterable[Any]:
+        return _Batches(self.val or ())
+
+    def test_dataloader(self) -> Iterable[Any]:
+        return _Batches(self.test)
+
+
+class _Batches:
+    def __init__(self, batches: Any) -> None:
+        self.batches = batches
+
+    def __iter__(self) -> Any:
+        return iter(self.batches)
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+
+class Learner(pl.LightningModule, ABC):
+    @abstractmethod
+    def score(self, batch: Any) -> Scores:
+        """Columns with one entry for each item: `item`, `group` where items are not independent, and the scores."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None: ...
+
+    def figures(self, data: Any, scores: pd.DataFrame) -> Figures:
+        return {}
+
+    def validation_step(self, batch: Any, batch_idx: int) -> Scores:
+        return self.test_step(batch, batch_idx)
+
+    def test_step(self, batch: Any, batch_idx: int) -> Scores:
+        with torch.autocast(self.device.type, enabled=False):  # reduced precision is for training only
+            return self.score(batch)
+
+
+def budget_spent(trainer: pl.Trainer) -> float:
+    """From 0 to 1, by whichever of `max_steps` and `max_time` is nearer its end. Schedules follow this."""
+    shares = [trainer.global_step / trainer.max_steps if trainer.max_steps > 0 else 0.0]
+    for timer in trainer.callbacks:  # type: ignore[attr-defined]
+        if isinstance(timer, Timer) and (remaining := timer.time_remaining()) is not None:
+            shares.append(timer.time_elapsed() / (timer.time_elapsed() + remaining))
+    return min(max(shares), 1.0)
+
+
+def set_learning_rate(trainer: pl.Trainer, rate: float) -> None:
+    for group in trainer.optimizers[0].param_groups:
+        group["lr"] = rate
+
+
+def generator(*key: int, device: torch.device | str = "cpu") -> torch.Generator:
+    """An independent random stream for each key, such as (seed, purpose, step)."""
+    return torch.Generator(device).manual_seed(int(np.random.SeedSequence(key).generate_state(1, np.uint64)[0]))

@@ -1,0 +1,21 @@
+"""One look for every figure, without pyplot's global state."""
+
+from typing import Any
+
+from matplotlib.figure import Figure
+
+BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#777777"
+
+
+def panels(rows: int, columns: int, size: tuple[float, float] = (4.2, 3.6)) -> tuple[Figure, Any]:
+    """A figure and its (rows, columns) array of axes, each `size` inches."""
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), dpi=110, layout="constrained")
+    axes = figure.subplots(rows, columns, squeeze=False)
+    for panel in axes.flat:
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def plain(text: str) -> str:
+    """Users' text, kept from being read as mathematics."""
+    return text.replace("$", r"\$")

@@ -1,0 +1,116 @@
+"""How `lab` meets a method. Nothing here imports PyTorch, so mistakes and repeats are answered at once.
+
+A config's `_target_` names a `DataConfig` or a `ModelConfig`: the class is the schema, and builds the real thing.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
+
+from illposed.core.files import visible_files
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from illposed.core.learner import Data, Learner
+
+
+def _as_text(value: Any) -> Any:
+    """YAML reads a column or a folder called 443 as a number."""
+    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+def _existing(path: Path) -> Path:
+    path = path.expanduser().absolute()
+    if not path.exists():
+        raise ValueError(f"there is no file or folder at {path}. Check the spelling and the working folder")
+    return path
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[list[Text], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+Input = Annotated[Path, Field(strict=False), BeforeValidator(_as_text), AfterValidator(_existing)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One figure reduced from item scores. `reduce` gets an array for each column, less the rows with a gap."""
+
+    name: str
+    columns: tuple[str, ...]
+    reduce: Callable[..., Any]
+    better: Literal["lower", "higher"] | None = None
+    unit: str = ""
+
+    def __call__(self, scores: pd.DataFrame) -> float:
+        rows = scores[list(self.columns)].dropna().to_numpy(float)
+        return float(self.reduce(*rows.T)) if len(rows) else float("nan")
+
+
+class Predictor(Protocol):
+    """A saved model, loaded."""
+
+    def predict(self, model_input: Any) -> Any:
+        """Answer for data in memory. `mlflow.pyfunc` calls this."""
+
+    def predict_files(self, source: Path, destination: Path) -> str:
+        """Answer for the user's files, and say what was done."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """`metrics` gets the columns of the item scores; the first metric that it returns is the headline."""
+
+    name: str
+    metrics: Callable[[Sequence[str]], list[Metric]]
+    load: Callable[[Path], Predictor]
+    predict_arguments: str | None = None
+
+
+class DataConfig(Schema, ABC):
+    method: ClassVar[Method]
+    embedded: ClassVar[bool] = False
+
+    seed: Seed = 0
+
+    def inputs(self) -> dict[str, Path]:
+        """The files and folders whose content, and not whose place, decides the result."""
+        return {key: value for key, value in self if isinstance(value, Path)}
+
+    def files(self, path: Path) -> list[Path]:
+        """The files of one input that are read."""
+        return visible_files(path)
+
+    @abstractmethod
+    def build(self) -> Data: ...
+
+
+class ModelConfig(Schema, ABC):
+    method: ClassVar[Method]
+    gains_from_bfloat16: ClassVar[bool] = False
+
+    @abstractmethod
+    def build(self, data: Any, seed: int) -> Learner: ...
+
+
+class TrainedModelConfig(ModelConfig):
+    """A model that is fitted, with its default budgets: for a user's data, and for the embedded data."""
+
+    steps: PositiveInt
+    embedded_steps: PositiveInt | None = None
+
+
+Figures = Mapping[str, "Figure"]

@@ -1,0 +1,39 @@
+"""A saved model: `manifest.json`, which names its method and inputs, and `weights.safetensors`. No pickle."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from illposed.core.errors import UserError
+from illposed.core.files import check_format, read_json, write_json
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+WEIGHTS = "weights.safetensors"
+
+
+def save_model(folder: Path, method: str, manifest: dict[str, Any], weights: dict[str, Tensor]) -> None:
+    from safetensors.torch import save
+
+    write_json(folder / MANIFEST, {"format": FORMAT, "method": method, **manifest})
+    (folder / WEIGHTS).write_bytes(save({name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}))
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    manifest = read_json(folder / MANIFEST)
+    check_format(manifest, FORMAT, folder / MANIFEST)
+    return manifest
+
+
+def read_weights(folder: Path) -> dict[str, Tensor]:
+    from safetensors import SafetensorError
+    from safetensors.torch import load
+
+    try:
+        return load((folder / WEIGHTS).read_bytes())
+    except SafetensorError as error:
+        raise UserError(f"{folder / WEIGHTS} is damaged ({error}). Restore it from a copy, or train again.") from error

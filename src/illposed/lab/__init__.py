@@ -1,0 +1,1 @@
+"""Runs, records, tracking and reports. Knows no method."""

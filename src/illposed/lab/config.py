@@ -1,0 +1,166 @@
+"""A composed config, checked against its schemas before any work starts."""
+
+import importlib
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BeforeValidator, PositiveInt, ValidationError
+
+from illposed.core.errors import UserError, suggestion
+from illposed.core.protocol import DataConfig, Method, ModelConfig, Schema, Seed, Text, TrainedModelConfig
+
+SchemaType = TypeVar("SchemaType", bound=Schema)
+
+
+def duration(text: str) -> timedelta:
+    days, hours, minutes, seconds = map(int, text.split(":"))
+    return timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
+
+
+def _check_duration(text: Any) -> str:
+    parts = str(text).split(":")
+    if len(parts) != 4 or not all(part.isdecimal() for part in parts) or not duration(text):
+        raise ValueError(f"write a time as DD:HH:MM:SS, such as 00:00:02:00 for two minutes, and not as {text}")
+    return text
+
+
+class TrainerConfig(Schema):
+    max_steps: PositiveInt | None = None
+    max_time: Annotated[str, BeforeValidator(_check_duration)] | None = None
+    accelerator: Literal["auto", "cpu", "cuda", "gpu", "mps"] = "auto"
+    precision: Annotated[
+        Literal["auto", "32-true", "bf16-mixed"], BeforeValidator(lambda value: "32-true" if value == 32 else value)
+    ] = "auto"
+    deterministic: bool = False
+    detect_anomaly: bool = False
+    enable_progress_bar: bool = True
+
+
+class TrackingConfig(Schema):
+    enabled: bool = True
+    experiment: Text | None = None
+
+
+class _Root(Schema):
+    seed: Seed
+    name: Text | None = None
+    model: dict[str, Any]
+    data: dict[str, Any]
+    trainer: TrainerConfig
+    tracking: TrackingConfig
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run's settings. `trainer` holds the budget in force. A search trial has no test stage."""
+
+    seed: int
+    name: str | None
+    model: ModelConfig
+    data: DataConfig
+    trainer: TrainerConfig
+    tracking: TrackingConfig
+    tests: bool = True
+
+    @property
+    def method(self) -> Method:
+        return self.model.method
+
+    @property
+    def trains(self) -> bool:
+        return isinstance(self.model, TrainedModelConfig)
+
+    @property
+    def stages(self) -> list[str]:
+        return [*["fit"] * self.trains, "validate", *["test"] * self.tests]
+
+    @property
+    def budget_note(self) -> str | None:
+        if not isinstance(self.model, TrainedModelConfig):
+            return None
+        if (self.trainer.max_steps, self.trainer.max_time) == (self.model.steps, None):
+            return None
+        steps = f"{self.trainer.max_steps:,} steps" if self.trainer.max_steps else None
+        given = " or ".join(filter(None, [steps, self.trainer.max_time and str(duration(self.trainer.max_time))]))
+        return f"Budget: {given}, in place of the recipe's {self.model.steps:,} steps"
+
+    def resolved(self) -> dict[str, Any]:
+        """Every key with its value: what `config.yaml` holds, and what `check` accepts."""
+        plain = {"trainer": self.trainer.model_dump(), "tracking": self.tracking.model_dump()}
+        return {"seed": self.seed, "name": self.name, "model": _dump(self.model), "data": _dump(self.data), **plain}
+
+
+def check(config: dict[str, Any], tests: bool = True) -> Job:
+    if not config.get("model") or not config.get("data"):
+        raise UserError("Choose an experiment, as in: illposed run experiment=mdn. `illposed run --help` lists them.")
+    root = validate(_Root, config, "")
+    model, data = instantiate(root.model, "model"), instantiate(root.data, "data")
+    if not isinstance(model, ModelConfig) or not isinstance(data, DataConfig):
+        raise UserError("model._target_ must name a ModelConfig, and data._target_ a DataConfig.")
+    if model.method.name != data.method.name:
+        raise UserError(
+            f"The model is for {model.method.name}, and the data for {data.method.name}. Choose both from one method."
+        )
+    trainer = root.trainer
+    if not isinstance(model, TrainedModelConfig):
+        trainer = trainer.model_copy(update={"max_steps": None, "max_time": None})
+    elif trainer.max_steps is None and trainer.max_time is None:
+        trainer = trainer.model_copy(update={"max_steps": (data.embedded and model.embedded_steps) or model.steps})
+    return Job(root.seed, root.name, model, data, trainer, root.tracking, tests)
+
+
+def instantiate(node: dict[str, Any], key: str) -> Schema:
+    """The schema that `_target_` names, filled from the other keys. Nothing but a schema is ever called."""
+    module, _, name = str(node.get("_target_")).rpartition(".")
+    try:
+        schema = getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"{key}._target_ = {node.get('_target_')} cannot be imported: {error}. Is it installed?"
+        ) from error
+    if not (isinstance(schema, type) and issubclass(schema, Schema)):
+        raise UserError(f"{key}._target_ = {node['_target_']} must be a subclass of illposed.core.protocol.Schema.")
+    fields = {
+        field: instantiate(value, f"{key}.{field}") if isinstance(value, dict) and "_target_" in value else value
+        for field, value in node.items()
+        if field != "_target_"
+    }
+    return validate(schema, fields, key)
+
+
+def validate(schema: type[SchemaType], values: dict[str, Any], key: str) -> SchemaType:
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        raise UserError("\n".join(_explain(schema, problem, key) for problem in error.errors()[:5])) from None
+
+
+def _explain(schema: Any, problem: Any, parent: str) -> str:
+    *above, last = [parent, *problem["loc"]]
+    key = ".".join(filter(None, map(str, [*above, last])))
+    if problem["type"] == "extra_forbidden":
+        for name in above[1:]:
+            schema = (
+                getattr(schema.model_fields.get(name), "annotation", schema)
+                if hasattr(schema, "model_fields")
+                else schema
+            )
+        known = [field.alias or name for name, field in getattr(schema, "model_fields", {}).items()]
+        return f"There is no key {key}. " + (
+            suggestion(key, [key.removesuffix(last) + name for name in known]) if known else ""
+        )
+    if problem["type"] == "missing":
+        return f"{key} is needed. Give it as {key}=..."
+    if problem["type"] == "value_error":
+        return f"{key}: {problem['ctx']['error']}."
+    return f"{key} cannot be {problem['input']!r}: {problem['msg'].replace('Input', 'it', 1)}."
+
+
+def _dump(value: Any) -> Any:
+    if isinstance(value, Schema):
+        schema = type(value)
+        fields = {field.alias or name: _dump(getattr(value, name)) for name, field in schema.model_fields.items()}
+        return {"_target_": f"{schema.__module__}.{schema.__qualname__}", **fields}
+    return str(value) if isinstance(value, Path) else value

@@ -1,0 +1,131 @@
+"""The one training path: Lightning fits, validates and tests, and item scores become metrics."""
+
+import logging
+import math
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import pytorch_lightning as pl
+from pytorch_lightning.callbacks import Timer
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
+
+from illposed.core.errors import UserError
+from illposed.core.learner import Data, Learner, Scores
+from illposed.lab.callbacks import Checkpoints, Curves, ProgressBar
+from illposed.lab.config import Job, duration
+from illposed.lab.hardware import Placement
+from illposed.lab.record import Point, Run
+
+VALIDATIONS = 10
+
+
+@dataclass(frozen=True)
+class Hooks:
+    on_checkpoint: Callable[[], None] = lambda: None
+    on_validation: Callable[[Point], None] = lambda point: None
+
+
+class Scoring(pl.Callback):
+    """Gathers the item scores of a pass, and reduces them as the method declares."""
+
+    def __init__(self, job: Job, report: Callable[[Point], None]) -> None:
+        self.method, self.report = job.method, report
+        self.batches: list[pd.DataFrame] = []
+        self.scores = pd.DataFrame()
+        self.metrics: dict[str, float] = {}
+
+    def on_test_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, *batch: Any, **index: Any) -> None:
+        scores: Scores = outputs
+        self.batches.append(pd.DataFrame(scores))
+
+    on_validation_batch_end = on_test_batch_end
+
+    def on_validation_end(self, trainer: pl.Trainer, module: Any) -> None:
+        self.report(self._reduce("val"))
+
+    def on_test_end(self, trainer: pl.Trainer, module: Any) -> None:
+        self._reduce("test")
+
+    def _reduce(self, stage: str) -> dict[str, float]:
+        self.scores, self.batches = pd.concat(self.batches, ignore_index=True), []
+        values = {f"{stage}/{metric.name}": metric(self.scores) for metric in self.method.metrics(list(self.scores))}
+        finite = {name: value for name, value in values.items() if math.isfinite(value)}
+        self.metrics |= finite
+        return finite
+
+
+def build(job: Job, data: Data) -> Learner:
+    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+    logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", category=PossibleUserWarning)
+    warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+    pl.seed_everything(job.seed, verbose=False)
+    return job.model.build(data, job.seed)
+
+
+def compute(
+    job: Job, module: Learner, data: Data, placement: Placement, run: Run, hooks: Hooks
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """The result, and the item scores of the last stage."""
+    curves = Curves(run, hooks.on_validation)
+    scoring, checkpoints = Scoring(job, curves.log_validation), Checkpoints(run, hooks.on_checkpoint)
+    bars = [ProgressBar(curves)] if job.trainer.enable_progress_bar else []
+    trainer = _trainer(job, placement, bool(data.val), [scoring, curves, *bars, checkpoints])
+    resume = checkpoints.readable()
+    if resume is None:
+        run.rewind(0)
+    if job.trains:
+        trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
+    if data.val and curves.validated_at != trainer.global_step:
+        trainer.validate(module, datamodule=data, verbose=False)
+    if job.trains:
+        checkpoints.save(trainer)
+    started = time.perf_counter()
+    if job.tests:
+        trainer.test(module, datamodule=data, verbose=False)
+    seconds = {"fit": curves.seconds, "test": time.perf_counter() - started if job.tests else 0.0}
+
+    if scoring.scores.empty:
+        raise UserError("These data have no validation items, and a search may look at nothing else. Give it some.")
+    declared = job.method.metrics(list(scoring.scores))
+    headline = f"{'test' if job.tests else 'val'}/{declared[0].name}"
+    if headline not in scoring.metrics:
+        raise UserError(f"The model diverged: {headline} is not a finite number. Try a lower learning rate.")
+    result = {
+        "metrics": scoring.metrics,
+        "seconds": seconds,
+        "resumed_from_step": curves.resumed_from,
+        "steps": trainer.global_step,
+        "headline": headline,
+        "declared": {metric.name: {"unit": metric.unit, "better": metric.better} for metric in declared},
+    }
+    return result, scoring.scores
+
+
+def _trainer(job: Job, placement: Placement, validates: bool, callbacks: list[pl.Callback]) -> pl.Trainer:
+    settings = job.trainer
+    limit = duration(settings.max_time) if settings.max_time else None
+    return pl.Trainer(
+        accelerator=placement.device,
+        devices=1,
+        precision=placement.precision,  # type: ignore[arg-type]
+        max_steps=settings.max_steps or -1,
+        max_epochs=-1,
+        val_check_interval=limit / VALIDATIONS if limit else max(1, (settings.max_steps or 0) // VALIDATIONS),
+        check_val_every_n_epoch=None,
+        limit_val_batches=None if validates else 0,
+        num_sanity_val_steps=0,
+        deterministic=settings.deterministic,
+        detect_anomaly=settings.detect_anomaly,
+        callbacks=[*([Timer(limit, verbose=False)] if limit else []), *callbacks],
+        plugins=[LightningEnvironment()],  # under Slurm the launcher, and not Lightning, requeues
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )

@@ -1,0 +1,69 @@
+"""`illposed runs`."""
+
+import logging
+from collections.abc import Sequence
+
+import yaml
+
+from illposed.core.errors import UserError, suggestion
+from illposed.lab.differences import as_overrides, differing, settings, spell
+from illposed.lab.outputs import Outputs
+from illposed.lab.record import Run, flatten
+from illposed.lab.summary import shown_metrics
+
+log = logging.getLogger(__name__)
+HEADER = ("id", "name", "method", "state", "differs in", "result")
+LONGEST_CAUSE = 80
+
+
+def list_runs(outputs: Outputs, filters: Sequence[str], state: str | None, method: str | None) -> list[list[str]]:
+    described = []
+    for run in outputs.runs():
+        try:
+            described.append((run, run.provenance["method"], run.state, settings(run), _outcome(run)))
+        except UserError as error:
+            log.warning("%s", error)
+    wanted = _matching([run for run, *_ in described], filters)
+    described = [
+        each for each in described if each[0] in wanted and method in (None, each[1]) and state in (None, each[2])
+    ]
+    differences: dict[Run, dict[str, str]] = {}
+    for name in {each[1] for each in described}:
+        alike = {run: keys for run, own, _, keys, _ in described if own == name}
+        differences |= zip(alike, differing(list(alike.values())), strict=True)
+    return [
+        [run.id, ", ".join(run.names), own, state, as_overrides(differences[run]), outcome]
+        for run, own, state, _, outcome in described
+    ]
+
+
+def _matching(runs: list[Run], filters: Sequence[str]) -> set[Run]:
+    configs = {run: flatten(run.config) for run in runs} if filters else {}
+    matching = set(runs)
+    for key, equals, text in (each.partition("=") for each in filters):
+        known = {key for config in configs.values() for key in config}
+        if not equals or (runs and key not in known):
+            raise UserError(f"{key} is no filter. Write KEY=VALUE, with a key of the config. {suggestion(key, known)}")
+        values = {
+            run: list(run.names) if key == "name" else [config[key]] for run, config in configs.items() if key in config
+        }
+        matching &= {run for run, own in values.items() if any(_equals(value, text) for value in own)}
+    return matching
+
+
+def _equals(value: object, text: str) -> bool:
+    try:
+        return (
+            value == float(text)
+            if type(value) in (int, float)
+            else spell(value) == text or value == yaml.safe_load(text)
+        )
+    except (ValueError, yaml.YAMLError):
+        return False
+
+
+def _outcome(run: Run) -> str:
+    if run.is_finished:
+        result = run.result
+        return f"{result['headline']} {shown_metrics(result)[result['headline']]}"
+    return (run.status.get("cause") or "").partition("\n")[0][:LONGEST_CAUSE]

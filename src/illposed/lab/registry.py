@@ -1,0 +1,24 @@
+"""Methods by their registered names. A record's own `_target_` is never imported to use or compare it."""
+
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from illposed.core.errors import UserError, listing
+from illposed.core.protocol import Method, Predictor
+from illposed.core.saved import read_manifest
+
+GROUP = "illposed.methods"
+
+
+def find_method(name: str) -> Method:
+    registered = entry_points(group=GROUP)
+    if name not in registered.names:
+        raise UserError(
+            f"The method {name!r} is not among those installed: {listing(sorted(registered.names))}. "
+            f"Install the package that registers it as an entry point in {GROUP}."
+        )
+    return registered[name].load()
+
+
+def load_model(folder: Path) -> Predictor:
+    return find_method(read_manifest(folder)["method"]).load(folder)

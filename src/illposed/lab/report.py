@@ -1,0 +1,46 @@
+"""One self-contained HTML page: numbers, figures, and the commands that make them again."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from illposed.core.files import write_text
+from illposed.lab.record import Run
+from illposed.lab.summary import shown_metrics, verdict
+
+
+class Bold(str):
+    """A cell that stands out."""
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str = ""
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    notes: Sequence[str] = ()
+    figures: Sequence[Path] = ()
+    command: str = ""
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
+    from jinja2 import Environment, PackageLoader
+
+    environment = Environment(
+        loader=PackageLoader("illposed.lab"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["embedded"] = lambda png: f"data:image/png;base64,{base64.b64encode(png.read_bytes()).decode()}"
+    environment.tests["bold"] = lambda cell: isinstance(cell, Bold)
+    write_text(path, environment.get_template("page.html").render(title=title, sections=sections))
+
+
+def run_section(run: Run) -> Section:
+    result, origin = run.result, run.provenance
+    rows = [(key, Bold(value) if key == result["headline"] else value) for key, value in shown_metrics(result).items()]
+    seconds, hardware = result["seconds"], origin["hardware"]
+    trained = f"Trained for {seconds['fit']:.0f} s and tested" if result["steps"] else "Tested"
+    timing = f"{trained} in {seconds['test']:.1f} s, on {hardware['gpu'] if hardware['device'] == 'cuda' else hardware['device']}"
+    notes = [*result["notes"], timing, *filter(None, [verdict(run)])]
+    heading = f"{origin['method']}: {', '.join(run.names) or run.id}"
+    return Section(heading, ("metric", "value"), rows, notes, run.figures, origin["command"])

@@ -1,0 +1,91 @@
+"""What a model knows of its table: the columns, their units, and what the training rows looked like."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+FAR = 1e6  # in spreads from the centre: keeps absurd inputs finite in float32
+LARGEST_LOG = 700.0
+RANGE_MARGIN = 0.1
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    centre: float
+    spread: float
+    low: float
+    high: float
+    non_negative: bool
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    centre: float
+    spread: float
+    logarithmic: bool
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Converts between the table's units and standard ones in float64, so that float32 loses nothing to an offset."""
+
+    features: list[Feature]
+    targets: list[Target]
+
+    @classmethod
+    def fit(cls, x: np.ndarray, y: np.ndarray, features: dict[str, bool], targets: dict[str, bool]) -> Self:
+        """`features` says which names are positive by nature, and `targets` which are modelled by their logarithm."""
+        return cls(
+            [
+                Feature(
+                    name, *_centre_and_spread(values), values.min(), values.max(), bool(positive or values.min() >= 0)
+                )
+                for (name, positive), values in zip(features.items(), x.T, strict=True)
+            ],
+            [
+                Target(name, *_centre_and_spread(np.log(values) if logarithmic else values), logarithmic)
+                for (name, logarithmic), values in zip(targets.items(), y.T, strict=True)
+            ],
+        )
+
+    @classmethod
+    def from_manifest(cls, manifest: dict) -> Self:
+        return cls([Feature(**each) for each in manifest["features"]], [Target(**each) for each in manifest["targets"]])
+
+    def encode_features(self, x: np.ndarray) -> np.ndarray:
+        centre, spread = np.array([(each.centre, each.spread) for each in self.features]).T
+        return np.clip((x - centre) / spread, -FAR, FAR).astype(np.float32)
+
+    def encode_targets(self, y: np.ndarray) -> np.ndarray:
+        encoded = [
+            ((np.log(values) if target.logarithmic else values) - target.centre) / target.spread
+            for target, values in zip(self.targets, y.T, strict=True)
+        ]
+        return np.stack(encoded, axis=-1).astype(np.float32)
+
+    def decode_targets(self, encoded: np.ndarray) -> np.ndarray:
+        """From (..., targets) in standard units to the table's."""
+        centre, spread = np.array([(each.centre, each.spread) for each in self.targets]).T
+        values = encoded * spread + centre
+        logarithmic = [target.logarithmic for target in self.targets]
+        return np.where(logarithmic, np.exp(np.clip(values, -LARGEST_LOG, LARGEST_LOG)), values)
+
+    def log_jacobian(self, y: np.ndarray) -> np.ndarray:
+        """ln |dy / d encoded|, which turns a density in standard units into one in the table's."""
+        logarithmic = [target.logarithmic for target in self.targets]
+        return np.log(np.where(logarithmic, y, 1.0) * [target.spread for target in self.targets])
+
+    def negative(self, x: np.ndarray) -> np.ndarray:
+        return (x < 0) & [feature.non_negative for feature in self.features]
+
+    def out_of_range(self, x: np.ndarray) -> np.ndarray:
+        low, high, spread = np.array([(each.low, each.high, each.spread) for each in self.features]).T
+        return (x < low - RANGE_MARGIN * spread) | (x > high + RANGE_MARGIN * spread)
+
+
+def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
+    lower, median, upper = np.nanquantile(values, [0.25, 0.5, 0.75])
+    return float(median), float(upper - lower or np.nanmax(values) - np.nanmin(values) or 1.0)

@@ -1,0 +1,55 @@
+"""The field's metrics (Morley et al. 2018; Pahlevan et al. 2020), reduced from item scores.
+
+A positive target is scored by q = ln(estimate / truth), a signed one by estimate - truth.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from illposed.core.protocol import Metric
+
+
+def mdsa(log_ratio: np.ndarray) -> float:
+    """Median symmetric accuracy: 100 (exp(median |q|) - 1)."""
+    return 100 * np.expm1(np.median(np.abs(log_ratio)))
+
+
+def sspb(log_ratio: np.ndarray) -> float:
+    """Symmetric signed percentage bias: 100 sign(M) (exp |M| - 1), where M = median q."""
+    middle = np.median(log_ratio)
+    return 100 * np.sign(middle) * np.expm1(np.abs(middle))
+
+
+def root_mean_square(errors: np.ndarray) -> float:
+    return np.sqrt(np.mean(errors**2))
+
+
+def log_slope(truth: np.ndarray, estimate: np.ndarray) -> float:
+    """The least-squares slope of log estimate on log truth."""
+    x = np.log(truth) - np.log(truth).mean()
+    return x @ np.log(estimate) / (x @ x) if np.ptp(truth) else np.nan
+
+
+def explained_variance(truth: np.ndarray, error: np.ndarray) -> float:
+    return 1 - np.mean(error**2) / truth.var() if np.ptp(truth) else np.nan
+
+
+def metrics(columns: Sequence[str]) -> list[Metric]:
+    targets = [column.removesuffix("/truth") for column in columns if column.endswith("/truth")]
+    return [metric for target in targets for metric in _metrics_of(target) if set(metric.columns) <= set(columns)]
+
+
+def _metrics_of(target: str) -> list[Metric]:
+    truth, estimate, ratio, error = (f"{target}/{name}" for name in ("truth", "estimate", "log_ratio", "error"))
+    return [
+        Metric(f"{target}/mdsa", (ratio,), mdsa, "lower", "%"),
+        Metric(f"{target}/sspb", (ratio,), sspb, None, "%"),
+        Metric(f"{target}/rmsle", (ratio,), root_mean_square, "lower"),
+        Metric(f"{target}/slope", (truth, ratio), lambda y, q: log_slope(y, y * np.exp(q))),
+        Metric(f"{target}/rmse", (error,), root_mean_square, "lower"),
+        Metric(f"{target}/mae", (truth, estimate), lambda y, guess: np.mean(np.abs(guess - y)), "lower"),
+        Metric(f"{target}/r2", (truth, error), explained_variance, "higher"),
+        Metric(f"{target}/nll", (f"{target}/nll",), np.mean, "lower"),
+        Metric(f"{target}/coverage90", (f"{target}/covered",), np.mean),
+    ]

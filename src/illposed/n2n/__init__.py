@@ -1,0 +1,1 @@
+"""Noise2Noise (Lehtinen et al. 2018): denoising without clean targets."""

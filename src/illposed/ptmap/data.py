@@ -1,0 +1,45 @@
+"""The data module: features on the device, and batches of episodes that index them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from illposed.core.learner import Data
+from illposed.ptmap.episodes import Episodes, Sampler
+
+
+class EpisodeBatches:
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler = sampler
+        self.features = torch.empty(0)
+
+    def load(self, device: torch.device) -> None:
+        if not len(self.features):
+            self.features = torch.from_numpy(self.sampler.labelled.features(str(device))).to(device)
+
+    def __len__(self) -> int:
+        return len(self.sampler)
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Episodes]]:
+        return ((self.features, episodes) for episodes in self.sampler)
+
+
+class EpisodeData(Data):
+    test: EpisodeBatches
+    val: EpisodeBatches | None
+
+    def __init__(self, test: Sampler, val: Sampler | None = None, notes: Sequence[str] = ()) -> None:
+        config = test.config
+        notes = [
+            *notes,
+            f"Test: {config.episodes:,} {config.ways}-way {config.shots}-shot episodes from {test.summary}",
+        ]
+        notes += [f"Validation: {val.summary}"] if val else []
+        super().__init__(None, EpisodeBatches(val) if val else None, EpisodeBatches(test), notes)
+
+    def setup(self, stage: Any) -> None:
+        assert self.trainer is not None
+        if batches := self.test if stage == "test" else self.val:
+            batches.load(self.trainer.strategy.root_device)

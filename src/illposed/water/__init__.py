@@ -1,0 +1,1 @@
+"""What is particular to water: reflectance bands and bio-optics."""

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from illposed.core.errors import UserError
+from illposed.core.images import find_images, read_picture, read_rgb, write_picture
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (6, 9, 4), np.uint8)
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA", "CMYK"])
+def test_every_mode_is_read_as_pillow_shows_it(tmp_path, mode):
+    image = Image.fromarray(PIXELS[..., :3]).convert(mode)
+    image.save(tmp_path / "a.tif")
+    np.testing.assert_array_equal(read_rgb(tmp_path / "a.tif"), image.convert("RGB"))
+
+
+def test_exif_rotation_is_applied(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(PIXELS[..., :3]).save(tmp_path / "a.png", exif=exif)
+    np.testing.assert_array_equal(read_rgb(tmp_path / "a.png"), np.rot90(PIXELS[..., :3], -1))
+
+
+def test_dim_16_bit_images_are_neither_black_nor_clipped(tmp_path):
+    Image.fromarray(np.array([[0, 1000, 4000]], np.uint16)).save(tmp_path / "a.png")
+    assert read_rgb(tmp_path / "a.png")[0, :, 0].tolist() == [0, 64, 255]
+
+
+@pytest.mark.parametrize("kind", ["imagej", "ome"])
+def test_a_stack_keeps_its_axes_and_scale(tmp_path, kind):
+    stack = np.arange(2 * 3 * 6 * 9, dtype=">u2").reshape(2, 3, 6, 9)
+    scale = {"spacing": 0.25} if kind == "imagej" else {"PhysicalSizeZ": 0.25}
+    tifffile.imwrite(
+        tmp_path / "a.tif",
+        stack,
+        **{kind: True},
+        photometric="minisblack",
+        resolution=(4, 4),
+        metadata={"axes": "ZCYX"} | scale,
+    )
+    write_picture(read_picture(tmp_path / "a.tif"), tmp_path / "b.tif")
+    with tifffile.TiffFile(tmp_path / "b.tif") as file:
+        assert (file.series[0].axes, file.pages.first.resolution) == ("ZCYX", (4, 4))
+        assert "0.25" in file.pages.first.description
+        np.testing.assert_array_equal(file.asarray(), stack)
+
+
+def test_a_format_that_would_lose_depth_is_refused(tmp_path):
+    Image.fromarray(np.array([[0, 4000]], np.uint16)).save(tmp_path / "a.png")
+    with pytest.raises(UserError, match=r"\.png"):
+        write_picture(read_picture(tmp_path / "a.png"), tmp_path / "b.jpg")
+    assert [file.name for file in tmp_path.iterdir()] == ["a.png"]
+
+
+def test_litter_is_skipped_and_a_broken_file_is_named(tmp_path):
+    for name in ("a.JPG", "._a.JPG", ".DS_Store", "Thumbs.db", "notes.txt"):
+        (tmp_path / name).write_bytes(b"junk")
+    assert find_images(tmp_path) == [tmp_path / "a.JPG"]
+    with pytest.raises(UserError, match=r"a\.JPG cannot be read"):
+        read_picture(tmp_path / "a.JPG")

@@ -1,0 +1,99 @@
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from illposed.core.errors import UserError
+from illposed.core.tables import as_text, from_frame, read_table, write_table
+
+CLEAN = "id,Rrs_443,Chla\n007,0.0012,1250.5\n008,-0.0003,2\n009,1e-3,\n"
+SAVED_OTHERWISE = {
+    "clean": CLEAN,
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": 'id,Rrs_443,Chla\n007,"0,0012","1250,5"\n008,"-0,0003",2\n009,1e-3,\n',
+    "title": "Survey of 2020, second leg\n\n" + CLEAN,
+    "padded title": "Survey,,\n,,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n,,\n\n"),
+    "spaces": CLEAN.replace(",", " , "),
+    "letter case": CLEAN.replace("Rrs_443,Chla", "RRS 443,chla"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "thousands": CLEAN.replace("1250.5", '"1,250.5"'),
+    "European thousands": CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
+    "spaced thousands": CLEAN.replace("1250", "1\u202f250"),
+    "typeset minus": CLEAN.replace("-0.0", "\u22120.0"),
+    "NA": CLEAN.replace("3,\n", "3,NA\n"),
+    "fill value": CLEAN.replace("3,\n", "3,-999\n"),
+    "repeated header": CLEAN.replace("009", "id,Rrs_443,Chla\n009"),
+}
+
+
+@pytest.fixture
+def table_of(tmp_path):
+    def read(text, encoding="utf-8"):
+        (tmp_path / "table.csv").write_bytes(text.encode(encoding))
+        return read_table(tmp_path / "table.csv")
+
+    return read
+
+
+@pytest.mark.parametrize("text", SAVED_OTHERWISE.values(), ids=SAVED_OTHERWISE)
+def test_a_table_reads_the_same_however_it_was_saved(table_of, text):
+    table = table_of(text)
+    assert list(table.text("id")) == ["007", "008", "009"]
+    np.testing.assert_array_equal(table.numbers("Rrs_443"), [0.0012, -0.0003, 0.001])
+    np.testing.assert_array_equal(table.numbers("Chla"), [1250.5, 2, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('a,b\n1,"1,250"\n2,"3,500"\n', "decimals or thousands"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "3 cells under 2"),
+        ("a,b,b\n1,2,3\n", "2 columns called"),
+        ("a,b\n", "no rows"),
+        ("a,bb\n1,2\n", "Did you mean bb"),
+    ],
+)
+def test_what_is_ambiguous_is_named(table_of, text, cause):
+    with pytest.raises(UserError, match=cause):
+        table_of(text).numbers("b")
+
+
+def test_another_encoding_is_named(table_of):
+    with pytest.raises(UserError, match="UTF-8"):
+        table_of("lac,b\nLéman,1\n", "cp1252")
+
+
+def test_identifiers_and_text_are_not_measurements(table_of):
+    rows = "".join(f"{row},{row * 7},{row:04},lake,{row / 3},{row % 2},{row}.5\n" for row in range(9))
+    assert table_of("n,SampleID,code,site,depth,acid,grid\n" + rows).measured_names() == ["depth", "acid", "grid"]
+
+
+@given(st.lists(st.floats(-900, 1e30), min_size=1, max_size=20))
+def test_floats_survive_being_text(values):
+    np.testing.assert_array_equal(from_frame(pd.DataFrame({"x": values})).numbers("x"), values)
+
+
+def test_output_keeps_the_dialect_and_the_cells(table_of, tmp_path):
+    write_table(table_of("id;x\n007;0,50\n=1+1;-2\n"), pd.DataFrame({"y": [1.5, np.nan]}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text(encoding="utf-8") == "id;x;y\n007;0,50;1,5\n'=1+1;-2;\n"
+
+
+def test_a_workbook_keeps_text_as_text(table_of, tmp_path):
+    write_table(table_of("id,x\n007,0.5\n=1+1,2\n"), pd.DataFrame({"y": [1.5, 3]}), tmp_path / "out.xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+    assert [(cell.value, cell.data_type) for cell in (sheet["A2"], sheet["A3"], sheet["B2"])] == [
+        ("007", "s"),
+        ("=1+1", "s"),
+        (0.5, "n"),
+    ]
+    assert list(read_table(tmp_path / "out.xlsx").text("id")) == ["007", "=1+1"]
+
+
+@pytest.mark.parametrize("cell", ["-", "-1.5e-3", "+4", "a=b", ""])
+def test_harmless_cells_are_unchanged(cell):
+    assert as_text(cell) == cell

@@ -1,0 +1,102 @@
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+
+from illposed.lab.outputs import Outputs
+from illposed.lab.store import Store
+
+PTMAP = ["run", "experiment=ptmap", "data.episodes=20"]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def test_mlflow_holds_the_whole_run_once(
+    cli, small_mdn, lakes, outputs, mlflow_client, mlflow_runs, monkeypatch, tmp_path
+):
+    run = cli(*small_mdn).run
+    cli(*small_mdn, "name=renamed")
+    (mirrored,) = mlflow_runs()
+    mlflow_id, client = mirrored.info.run_id, mlflow_client()
+    assert (mirrored.info.status, mirrored.info.run_name) == ("FINISHED", "renamed")
+    assert mirrored.data.params["model.members"] == "2"
+    assert run.result["metrics"].items() <= mirrored.data.metrics.items()
+    curve = [(point["step"], point["train/loss"]) for point in run.curves() if "train/loss" in point]
+    assert sorted((each.step, each.value) for each in client.get_metric_history(mlflow_id, "train/loss")) == curve
+    assert len(client.list_artifacts(mlflow_id, "figures")) == 2
+    assert not (tmp_path / "mlruns").exists()
+
+    monkeypatch.setenv("MLFLOW_ALLOW_PICKLE_DESERIALIZATION", "false")
+    model = mlflow.pyfunc.load_model(client.download_artifacts(mlflow_id, "model"))
+    scores = run.scores()
+    assert model.predict(pd.read_csv(lakes)).TSS_estimate[scores["item"]].to_numpy() == pytest.approx(
+        scores["TSS/estimate"], rel=1e-4
+    )
+
+    cli("run", "experiment=n2n", "trainer.max_steps=3", "model.learning_rate=1e30")
+    failed = next(each for each in mlflow_runs() if each.info.run_id != mlflow_id)
+    assert failed.info.status == "FAILED"
+    assert "diverged" in failed.data.tags["illposed.cause"]
+
+
+def test_the_store_is_rebuilt_and_follows_a_move(cli, outputs, mlflow_runs, monkeypatch, tmp_path):
+    untracked = cli(*PTMAP, "tracking=none", "seed=9").run
+    assert not Store(outputs).exists
+    first = cli(*PTMAP).run
+    moved = Outputs(shutil.move(outputs.root, tmp_path / "moved"))
+    monkeypatch.setenv("ILLPOSED_OUTPUTS", str(moved.root))
+    second = cli(*PTMAP, "model.beta=1").run
+    assert not outputs.root.exists()
+    assert all(each.info.artifact_uri.startswith(moved.root.as_uri()) for each in mlflow_runs(Store(moved).uri))
+
+    rebuilt = Outputs(shutil.copytree(moved.root, tmp_path / "rebuilt", ignore=shutil.ignore_patterns("mlflow.db")))
+    monkeypatch.setenv("ILLPOSED_OUTPUTS", str(rebuilt.root))
+    cli(*PTMAP)
+    assert {each.data.tags["illposed.id"] for each in mlflow_runs(Store(rebuilt).uri)} == {first.id, second.id}
+
+    task = {"support": np.eye(2), "labels": np.array(["a", "b"]), "queries": np.array([[0.1, 1], [1, 0.2]])}
+    assert mlflow.pyfunc.load_model(rebuilt.run(untracked.id).model).predict(task).tolist() == ["b", "a"]
+
+
+def test_a_server_that_is_down_costs_nothing_and_credentials_stay_out(cli, outputs, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{free_port()}")
+    finished = cli(*PTMAP)
+    assert finished.run.is_finished
+    assert "could not be updated" in finished.err
+    assert "hunter2" not in finished.err
+    assert not any(b"hunter2" in file.read_bytes() for file in outputs.root.rglob("*") if file.is_file())
+
+
+@pytest.mark.slow
+def test_a_real_server(cli, outputs, mlflow_client, mlflow_runs, monkeypatch, tmp_path):
+    port = free_port()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"http://127.0.0.1:{port}")
+    monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    options = ["--backend-store-uri", "sqlite:///server.db", "--port", str(port), "--workers", "1"]
+    server = subprocess.Popen([sys.executable, "-m", "mlflow", "server", *options], start_new_session=True)
+    try:
+        for _ in range(120):
+            try:
+                urllib.request.urlopen(f"{uri}/health").close()
+                break
+            except OSError:
+                time.sleep(1)
+        run = cli(*PTMAP).run
+        (mirrored,) = mlflow_runs(uri)
+        assert mirrored.data.metrics["test/accuracy"] == run.result["metrics"]["test/accuracy"]
+        assert mlflow_client(uri).list_artifacts(mirrored.info.run_id, "model")
+        assert not (outputs.root / "mlflow.db").exists()
+    finally:
+        subprocess.run(["kill", "--", f"-{server.pid}"], check=False)
+        server.wait()

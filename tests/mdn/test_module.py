@@ -1,0 +1,128 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import integrate
+from sklearn.preprocessing import MinMaxScaler, RobustScaler
+from torch import nn
+from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal
+
+from illposed.core.tables import from_frame
+from illposed.mdn.config import EnsembleConfig, MlpConfig, XGBoostConfig
+from illposed.mdn.metrics import metrics
+from illposed.mdn.predict import TablePredictor
+from illposed.water.config import Reflectance, SimulatedConfig
+
+SMALL = {"members": 3, "layers": 2, "width": 32}
+
+
+@pytest.fixture(scope="module")
+def data():
+    return SimulatedConfig(rows=500, targets=["Chla", "TSS"], recogniser=Reflectance()).build()
+
+
+def data_from(frame, **options):
+    return SimulatedConfig(**options).build_from(from_frame(pd.DataFrame(frame)))
+
+
+def member_trained_alone(ensemble, start, member, x, y, steps):
+    """The recipe, written the plain way. Only the first weights and the order of the rows come from the ensemble."""
+    layers = []
+    for place in range(3):
+        weight = start[f"network.weights.{place}"][member]
+        layers += [nn.Linear(*weight.T.shape), nn.ReLU()]
+        layers[-2].load_state_dict({"weight": weight, "bias": torch.zeros(len(weight))})
+    network = nn.Sequential(*layers[:-1])
+    bag = ensemble.bags[member]
+    x = torch.from_numpy(RobustScaler().fit(x[bag].numpy()).transform(x.numpy()))
+    y = torch.from_numpy(MinMaxScaler((-1, 1)).fit(y[bag].numpy()).transform(y.numpy()))
+    optimiser = torch.optim.Adam(network.parameters(), lr=1e-3, eps=1e-7)
+    for step in range(steps):
+        rows = ensemble.batch_rows(step)[member]
+        logits, means, entries = network(x[rows]).split([5, 10, 15], dim=1)
+        a, b, c = entries.view(-1, 5, 3).unbind(-1)
+        factor = torch.stack([a, torch.zeros_like(a), b, c], dim=-1).view(-1, 5, 2, 2)
+        parts = MultivariateNormal(means.view(-1, 5, 2), factor.mT @ factor + 1e-3 * torch.eye(2))
+        loss = -MixtureSameFamily(Categorical(logits=logits), parts).log_prob(y[rows]).mean()
+        optimiser.zero_grad()
+        (loss + 1e-3 * sum(parameter.square().sum() for parameter in network.parameters())).backward()
+        optimiser.step()
+    return network(x)
+
+
+def test_the_ensemble_equals_its_members_trained_one_by_one(data, fit):
+    ensemble = EnsembleConfig(**SMALL).build(data, seed=0)
+    start = {name: value.clone() for name, value in ensemble.state_dict().items()}
+    x, y = data.train
+    before = ensemble.network(x.T.expand(3, -1, -1)).mT.detach()
+    fit(ensemble, data, steps=12)
+    together = ensemble.network(ensemble.x_scaler(x.T)).mT
+    assert (together - before).abs().max() > 0.1
+    for member in range(3):
+        torch.testing.assert_close(
+            together[member], member_trained_alone(ensemble, start, member, x, y, 12), atol=2e-3, rtol=0
+        )
+
+
+def test_bags_and_epochs(data):
+    ensemble = EnsembleConfig(**SMALL, batch_size=25).build(data, seed=0)
+    ensemble.bags = ensemble.draw_bags(100)
+    bags = [frozenset(bag.tolist()) for bag in ensemble.bags]
+    assert [len(bag) for bag in set(bags)] == [75, 75, 75]
+    first, second = torch.cat([ensemble.batch_rows(step) for step in range(6)], dim=1).chunk(2, dim=1)
+    assert [set(rows.tolist()) for rows in first] == bags == [set(rows.tolist()) for rows in second]
+    assert not first.equal(second)
+    assert EnsembleConfig(members=1).build(data, seed=0).draw_bags(100).shape == (1, 100)
+
+
+def test_the_density_integrates_to_one_and_the_interval_to_ninety_percent(data, fit):
+    ensemble = fit(EnsembleConfig(**SMALL, learning_rate=0.01).build(data, seed=0), data, steps=100)
+    x, grid = data.test[0].x[:1], np.geomspace(1e-6, 1e7, 20_000)
+    density = np.exp(ensemble.log_density(x.repeat(len(grid), 0), np.stack([grid, grid], axis=1)))[:, 0]
+    found = ensemble.estimate(x)
+    inside = (found.lower[0, 0] < grid) & (grid < found.upper[0, 0])
+    assert integrate.trapezoid(density, grid) == pytest.approx(1, abs=0.003)
+    assert integrate.trapezoid(density[inside], grid[inside]) == pytest.approx(0.9, abs=0.003)
+
+
+def test_two_branches_are_kept_apart_where_least_squares_averages_them(fit):
+    generator = np.random.default_rng(0)
+    x = generator.uniform(1, 2, 600)
+    data = data_from(
+        {"x": x, "y": 1e9 + x * generator.choice([-1, 1], 600) + generator.normal(0, 0.05, 600)},
+        targets=["y"],
+        signed=["y"],
+    )
+    mdn = fit(EnsembleConfig(**SMALL, learning_rate=0.01).build(data, 0), data, steps=200).estimate(np.array([[1.5]]))
+    mlp = fit(MlpConfig(**SMALL).build(data, 0), data, steps=200).estimate(np.array([[1.5]]))
+    assert abs(mdn.estimate - 1e9) == pytest.approx(1.5, abs=0.2)
+    assert abs(mlp.estimate - 1e9) < 0.5
+
+
+@pytest.mark.parametrize(
+    "config",
+    [EnsembleConfig(**SMALL, learning_rate=0.01), MlpConfig(**SMALL, learning_rate=0.01), XGBoostConfig()],
+    ids=lambda config: config.kind,
+)
+def test_each_model_learns_from_partly_labelled_rows_and_survives_saving(config, fit, tmp_path):
+    x = np.random.default_rng(0).uniform(-1, 1, 400)
+    odd = np.arange(400) % 2 == 1
+    data = data_from(
+        {"x": x, "a": np.where(odd, np.exp(x), np.nan), "b": np.where(odd, np.nan, -3 * x)}, targets=["a", "b"]
+    )
+    module = fit(config.build(data, seed=0), data, steps=200)
+    estimate = module.estimate(np.array([[0.5]])).estimate[0]
+    assert estimate == pytest.approx([np.exp(0.5), -1.5], abs=0.15)
+    module.save(tmp_path)
+    loaded = TablePredictor.load(tmp_path).predict(pd.DataFrame({"x": [0.5]}))
+    assert loaded[["a_estimate", "b_estimate"]].to_numpy()[0] == pytest.approx(estimate)
+
+
+def test_metrics_against_values_worked_by_hand():
+    truth, estimate = np.array([1.0, 10, 100, np.nan]), np.array([1.1, 5, 80, 3])
+    scores = pd.DataFrame({"c/truth": truth, "c/estimate": estimate, "c/log_ratio": np.log(estimate / truth)})
+    found = {metric.name: metric(scores) for metric in metrics(list(scores))}
+    slope = np.polyfit(np.log10(truth[:3]), np.log10(estimate[:3]), 1)[0]
+    assert found == pytest.approx(
+        {"c/mdsa": 25, "c/sspb": -25, "c/rmsle": 0.42400, "c/slope": slope, "c/mae": 25.1 / 3}, rel=1e-4
+    )

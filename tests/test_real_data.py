@@ -1,0 +1,67 @@
+"""Accuracy on real data, with budgets in steps. Speed belongs to the benchmarks."""
+
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from illposed.mdn.metrics import mdsa
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_mdn_matches_the_authors_code_on_gloria(cli, real_data):
+    path = real_data / "water/gloria/msi_chla_benchmark.csv"
+    run = cli(
+        "run",
+        "experiment=mdn",
+        "model=mdn/paper",
+        "data=mdn/table",
+        f"data.path={path}",
+        "data.targets=[Chla]",
+        "data.split=split",
+    ).run
+    rows = pd.read_csv(path).iloc[run.scores()["item"]]
+    assert (len(rows), set(rows.split)) == ((pd.read_csv(path).split == "test").sum(), {"test"})
+    assert mdsa(np.log(rows.reference_split / rows.Chla)) == pytest.approx(31.5, abs=0.05)
+    assert run.result["metrics"]["test/Chla/mdsa"] <= 33
+
+
+@pytest.mark.parametrize(
+    ("model", "shots", "accuracy"),
+    [("paper", 1, 87.9), ("paper", 5, 91.2), ("nearest_mean", 1, 69.3), ("nearest_mean", 5, 87.4)],
+)
+def test_ptmap_matches_the_authors_code_on_cifar_fs(cli, real_data, model, shots, accuracy):
+    data = ["data=ptmap/features", f"data.path={real_data / 'cifar_fs/resnet18_novel.npz'}", f"data.shots={shots}"]
+    run = cli("run", "experiment=ptmap", f"model=ptmap/{model}", *data, "tracking=none").run
+    assert run.result["metrics"]["test/accuracy"] == pytest.approx(accuracy, abs=0.4)
+
+
+def test_image_folders_through_a_pretrained_backbone(cli, real_data):
+    with zipfile.ZipFile(real_data / "omniglot/images_evaluation.zip") as archive:
+        archive.extractall(members=[name for name in archive.namelist() if "/Angelic/" in name])
+    data = [
+        "data=ptmap/images",
+        "data.path=images_evaluation",
+        "data.image_size=96",
+        "data.shots=5",
+        "data.episodes=200",
+    ]
+    result = cli("run", "experiment=ptmap", *data, "tracking=none").run.result
+    assert result["metrics"]["test/accuracy"] > 80
+    assert any("Pretrained" in note for note in result["notes"])
+
+
+@pytest.mark.parametrize(("noise", "before", "after"), [("gaussian", 20.44, 30.0), ("poisson", 18.99, 28.5)])
+def test_noisy_targets_denoise_kodak(cli, real_data, noise, before, after):
+    data = [
+        "data=n2n/images",
+        f"data.path={real_data / 'images/bsd300/train'}",
+        f"data.test_path={real_data / 'images/kodak'}",
+    ]
+    metrics = cli(
+        "run", "experiment=n2n", *data, f"data.noise={noise}", "trainer.max_steps=1000", "tracking=none"
+    ).run.result["metrics"]
+    assert metrics["test/input_psnr"] == pytest.approx(before, abs=0.02)
+    assert metrics["test/psnr"] > after
