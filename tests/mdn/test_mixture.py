@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal
 
-from illposed.mdn.mixture import Mixture, OneTargetLoss, head_size
+from illposed.mdn.mixture import Mixture, head_size, one_target_gradient
 
 
 def random_head(seed, components, targets):
@@ -30,9 +30,8 @@ def test_likelihood_is_that_of_the_marginal_over_what_is_observed(seed, componen
 @given(st.integers(0, 999), st.integers(1, 5))
 def test_the_closed_form_for_one_target_equals_autograd(seed, components):
     head, y = random_head(seed, components, 1).requires_grad_(), torch.randn(2, 1, 3, dtype=torch.float64)
-    found, expected = OneTargetLoss.apply(head, y, 1e-3), -Mixture.from_head(head, components, 1, 1e-3).log_prob(y).mean()
-    torch.testing.assert_close(found, expected)
-    torch.testing.assert_close(torch.autograd.grad(3 * found, head), torch.autograd.grad(3 * expected, head))
+    (expected,) = torch.autograd.grad(-Mixture.from_head(head, components, 1, 1e-3).log_prob(y).sum(), head)
+    torch.testing.assert_close(one_target_gradient(head.detach(), y, 1e-3), expected)
 
 
 def test_gradients_are_right_with_missing_targets():

@@ -28,8 +28,8 @@ def data_from(frame, **options):
 def member_trained_alone(ensemble, start, member, x, y, steps):
     """The recipe, written the plain way. Only the first weights and the order of the rows come from the ensemble."""
     layers = []
-    for place in range(3):
-        weight = start[f"network.weights.{place}"][member]
+    for weights, _ in ensemble.network.layers(start):
+        weight = weights[member]
         layers += [nn.Linear(*weight.T.shape), nn.ReLU()]
         layers[-2].load_state_dict({"weight": weight, "bias": torch.zeros(len(weight))})
     network = nn.Sequential(*layers[:-1])
@@ -50,9 +50,10 @@ def member_trained_alone(ensemble, start, member, x, y, steps):
     return network(x)
 
 
-def test_the_ensemble_equals_its_members_trained_one_by_one(data, fit):
+def test_the_ensemble_equals_its_members_trained_one_by_one(data, fit, monkeypatch):
     ensemble = EnsembleConfig(**SMALL).build(data, seed=0)
-    start = {name: value.clone() for name, value in ensemble.state_dict().items()}
+    monkeypatch.setattr(ensemble, "steps_at_once", lambda budget: 5)
+    start = ensemble.network.flat.detach().clone()
     x, y = data.train
     before = ensemble.network(x.T.expand(3, -1, -1)).mT.detach()
     fit(ensemble, data, steps=12)

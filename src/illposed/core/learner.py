@@ -69,6 +69,10 @@ class Learner(pl.LightningModule, ABC):
     @abstractmethod
     def save(self, folder: Path) -> None: ...
 
+    def steps_at_once(self, max_steps: int) -> int:
+        """How many optimiser steps one `training_step` takes, under a budget of `max_steps` (-1 for none)."""
+        return 1
+
     def figures(self, data: Any, scores: pd.DataFrame) -> Figures:
         return {}
 

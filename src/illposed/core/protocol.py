@@ -100,7 +100,7 @@ class DataConfig(Schema, ABC):
 
 class ModelConfig(Schema, ABC):
     method: ClassVar[Method]
-    gains_from_bfloat16: ClassVar[bool] = False
+    trains_in_bfloat16: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, data: Any, seed: int) -> Learner: ...

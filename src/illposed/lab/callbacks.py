@@ -47,7 +47,7 @@ class Curves(pl.Callback):
 
     def on_train_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, *batch: Any) -> None:
         self.seconds, self.step = time.perf_counter() - self.zero, trainer.global_step
-        self.losses.append(outputs.get("curve", outputs["loss"]))
+        self.losses.append(outputs["loss"])
         if (bucket := int(budget_spent(trainer) * CURVE_POINTS)) != self.bucket or len(self.losses) >= 1000:
             self.bucket = bucket
             self._log_loss()

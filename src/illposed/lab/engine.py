@@ -75,7 +75,7 @@ def compute(
     curves = Curves(run, hooks.on_validation)
     scoring, checkpoints = Scoring(job, curves.log_validation), Checkpoints(run, hooks.on_checkpoint)
     bars = [ProgressBar(curves)] if job.trainer.enable_progress_bar else []
-    trainer = _trainer(job, placement, bool(data.val), [scoring, curves, *bars, checkpoints])
+    trainer = _trainer(job, module, placement, bool(data.val), [scoring, curves, *bars, checkpoints])
     resume = checkpoints.readable()
     if resume is None:
         run.rewind(0)
@@ -107,16 +107,20 @@ def compute(
     return result, scoring.scores
 
 
-def _trainer(job: Job, placement: Placement, validates: bool, callbacks: list[pl.Callback]) -> pl.Trainer:
-    settings = job.trainer
+def _trainer(
+    job: Job, module: Learner, placement: Placement, validates: bool, callbacks: list[pl.Callback]
+) -> pl.Trainer:
+    settings, steps = job.trainer, job.trainer.max_steps or -1
     limit = duration(settings.max_time) if settings.max_time else None
     return pl.Trainer(
         accelerator=placement.device,
         devices=1,
         precision=placement.precision,  # type: ignore[arg-type]
-        max_steps=settings.max_steps or -1,
+        max_steps=steps,
         max_epochs=-1,
-        val_check_interval=limit / VALIDATIONS if limit else max(1, (settings.max_steps or 0) // VALIDATIONS),
+        val_check_interval=limit / VALIDATIONS
+        if limit
+        else max(1, steps // module.steps_at_once(steps) // VALIDATIONS),
         check_val_every_n_epoch=None,
         limit_val_batches=None if validates else 0,
         num_sanity_val_steps=0,

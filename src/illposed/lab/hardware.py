@@ -49,9 +49,11 @@ class Machine:
         device = next((device for device in self.bfloat16 if device in kinds), None)
         if device is None:
             raise UserError(f"PyTorch finds no {wanted} device here. Leave trainer.accelerator at auto.")
+        if job.trainer.precision == "bf16-mixed" and not job.model.trains_in_bfloat16:
+            raise UserError("This model computes in float32 only. Leave trainer.precision at auto.")
         if job.trainer.precision != "auto":
             return Placement(device, job.trainer.precision)
-        return Placement(device, "bf16-mixed" if job.model.gains_from_bfloat16 and self.bfloat16[device] else "32-true")
+        return Placement(device, "bf16-mixed" if job.model.trains_in_bfloat16 and self.bfloat16[device] else "32-true")
 
     def describe(self) -> dict[str, Any]:
         return {"system": platform.platform(), "cores": os.cpu_count(), "gpu": self.gpu}

@@ -15,8 +15,8 @@ class Mlp(Networks):
     def __init__(self, config: MlpConfig, columns: Columns, seed: int = 0) -> None:
         super().__init__(config, columns, seed, outputs=len(columns.targets))
 
-    def loss(self, head: Tensor, y: Tensor) -> Tensor:
-        return ((head - y.nan_to_num(0.0)).square() * ~y.isnan()).sum(1).mean()
+    def losses(self, head: Tensor, y: Tensor) -> Tensor:
+        return ((head - y.nan_to_num(0.0)).square() * ~y.isnan()).sum(1)
 
     @torch.no_grad()
     def estimate(self, x: np.ndarray) -> Estimates:
@@ -36,7 +36,7 @@ class XGBoost(Regressor):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.SGD([torch.zeros(1, requires_grad=True)])  # Lightning counts steps through an optimiser
 
-    def training_step(self, table: tuple[Tensor, Tensor], batch_idx: int) -> dict[str, Tensor]:
+    def training_step(self, table: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
         if not self.matrices:
             self._start(*(tensor.cpu().numpy() for tensor in table))
         # Rows are sampled here, because XGBoost's own random state is not saved with a booster.
@@ -46,7 +46,7 @@ class XGBoost(Regressor):
             sampled = (generator.random(len(residual)) < self.config.subsample).astype(np.float32)
             booster.boost(matrix, self.global_step, grad=residual * sampled, hess=sampled)
             loss += np.mean(residual**2)
-        return {"loss": torch.tensor(loss, requires_grad=True)}
+        return torch.tensor(loss, requires_grad=True)
 
     def _start(self, x: np.ndarray, y: np.ndarray) -> None:
         import xgboost

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -25,7 +25,9 @@ class Mixture:
     @classmethod
     def from_head(cls, head: Tensor, components: int, targets: int, floor: float) -> Self:
         """Covariance = A'A + floor I, where the outputs fill the lower triangle of A as they are."""
-        logits, means, entries = head.split([components, components * targets, head.shape[1] - components * (1 + targets)], 1)
+        logits, means, entries = head.split(
+            [components, components * targets, head.shape[1] - components * (1 + targets)], 1
+        )
         covariances = floor * torch.eye(targets, dtype=head.dtype, device=head.device).unsqueeze(-1)
         for length, row in enumerate(entries.unflatten(1, (components, -1)).split(list(range(1, targets + 1)), 2), 1):
             row = torch.nn.functional.pad(row, (0, 0, 0, targets - length))
@@ -59,32 +61,22 @@ class Mixture:
         centre, spread = centre.unsqueeze(1), spread.unsqueeze(1)
         log_weights = self.log_weights.unsqueeze(2) - math.log(len(self.means))
         deviations = self.covariances.diagonal(dim1=2, dim2=3).mT.sqrt()
-        return Pooled(*(part.flatten(0, 1) for part in (log_weights, self.means * spread + centre, deviations * spread)))
+        return Pooled(
+            *(part.flatten(0, 1) for part in (log_weights, self.means * spread + centre, deviations * spread))
+        )
 
 
-class OneTargetLoss(torch.autograd.Function):
-    """The mean of -`Mixture.log_prob` for one target, with its gradient in closed form (Bishop 1994).
-
-    Autograd takes a sixth of a training step to find the same.
-    """
-
-    @staticmethod
-    def forward(context: Any, head: Tensor, y: Tensor, floor: float) -> Tensor:
-        logits, means, roots = head.chunk(3, dim=1)
-        log_weights, error, precision = logits.log_softmax(1), means - y, (roots.square() + floor).reciprocal_()
-        pull = error * precision
-        surprise = error * pull
-        joint = log_weights.add(precision.log().sub_(surprise), alpha=0.5)
-        log_posterior = joint.log_softmax(1)
-        posterior = log_posterior.exp()
-        gradient = [log_weights.exp() - posterior, posterior * pull, posterior * roots * precision * (1 - surprise)]
-        context.save_for_backward(torch.cat(gradient, dim=1))
-        context.count = y.numel()
-        return (log_posterior.amax(1) - joint.amax(1)).mean() + LOG_TWO_PI / 2
-
-    @staticmethod
-    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None, None]:
-        return context.saved_tensors[0] * (outer / context.count), None, None
+def one_target_gradient(head: Tensor, y: Tensor, floor: float) -> Tensor:
+    """The gradient of each row's -`Mixture.log_prob` at the head, in closed form for one target (Bishop 1994)."""
+    logits, means, roots = head.chunk(3, dim=1)
+    error, precision = means - y, roots.square().add_(floor).reciprocal_()
+    pull = error * precision
+    surprise = error.mul_(pull)
+    posterior = logits.add(precision.log().sub_(surprise), alpha=0.5).softmax(1)
+    widening = precision.mul_(roots).mul_(posterior)
+    return torch.cat(
+        [logits.softmax(1).sub_(posterior), pull.mul_(posterior), widening.addcmul(widening, surprise, value=-1)], dim=1
+    )
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,12 @@ import math
 from abc import abstractmethod
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import torch
+from pytorch_lightning.core.optimizer import LightningOptimizer
 from torch import Tensor
 
 from illposed.core.learner import Learner, Scores, budget_spent, generator, set_learning_rate
@@ -16,12 +17,12 @@ from illposed.core.protocol import Figures
 from illposed.core.saved import save_model
 from illposed.mdn.columns import Columns
 from illposed.mdn.config import EnsembleConfig, NetworksConfig, RegressorConfig
-from illposed.mdn.mixture import Mixture, OneTargetLoss, head_size
-from illposed.mdn.network import BatchedMlp, Scaler
+from illposed.mdn.mixture import Mixture, head_size, one_target_gradient
+from illposed.mdn.network import BatchedMlp, Scaler, backpropagate, propagate
 from illposed.mdn.samples import Rows
 
 WEIGHTS, BAGS, ORDER = range(3)  # random streams
-STEPS_IN_A_BLOCK = 32
+MOST_STEPS_AT_ONCE, FEWEST_BATCHES = 25, 100
 FLUSH_EVERY, NEGLIGIBLE = 100, 1e-10
 
 
@@ -85,30 +86,49 @@ class Networks(Regressor):
         self.y_scaler = Scaler(config.members, len(columns.targets))
         self.bags: Tensor | None = None  # (members, rows in a bag)
         self.shuffled: tuple[int, Tensor] | None = None
-        self.block: tuple[int, Tensor, Tensor] | None = None
+        self.automatic_optimization = False
 
     @abstractmethod
-    def loss(self, head: Tensor, y: Tensor) -> Tensor:
-        """The mean over members and rows, for scaled targets (members, targets, batch) that may hold NaN."""
+    def losses(self, head: Tensor, y: Tensor) -> Tensor:
+        """(members, batch), for scaled targets (members, targets, batch) that may hold NaN."""
 
-    def training_step(self, table: tuple[Tensor, Tensor], batch_idx: int) -> dict[str, Tensor]:
+    def head_gradient(self, head: Tensor, y: Tensor) -> Tensor:
+        """Of the sum of the losses."""
+        with torch.enable_grad():
+            head = head.detach().requires_grad_()
+            return torch.autograd.grad(self.losses(head, y).sum(), head)[0]
+
+    def steps_at_once(self, max_steps: int) -> int:
+        """Lightning's work around a training step costs a third as much as the step, so it gets several at a time."""
+        return min(MOST_STEPS_AT_ONCE, max(1, max_steps // FEWEST_BATCHES)) if max_steps > 0 else MOST_STEPS_AT_ONCE
+
+    @torch.no_grad()
+    def training_step(self, table: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
         x, y = table
         if self.bags is None:
             self.bags = self.draw_bags(len(x)).to(x.device)
             for member, bag in enumerate(self.bags):
                 self.x_scaler.fit_quartiles(member, x[bag])
                 self.y_scaler.fit_range(member, y[bag])
+        first, last = self.global_step, self.trainer.max_steps
+        steps = range(first, first + self.steps_at_once(last))[: last - first if last > 0 else None]
+        rows = torch.stack([self.batch_rows(step) for step in steps])
+        inputs, targets = self.x_scaler(x[rows].mT.contiguous()), self.y_scaler(y[rows].mT.contiguous())
         if self.config.schedule == "cosine":
             fall = (1 + math.cos(math.pi * budget_spent(self.trainer))) / 2
             set_learning_rate(self.trainer, self.config.learning_rate * fall)
-        block, place = divmod(self.global_step, STEPS_IN_A_BLOCK)
-        if self.block is None or self.block[0] != block:  # gathering for many steps at once costs a tenth as much
-            steps = range(block * STEPS_IN_A_BLOCK, (block + 1) * STEPS_IN_A_BLOCK)
-            rows = torch.stack([self.batch_rows(step) for step in steps])
-            self.block = block, self.x_scaler(x[rows].mT.contiguous()), self.y_scaler(y[rows].mT.contiguous())
-        loss = self.loss(self.network(self.block[1][place]).float(), self.block[2][place])
-        # The sum over members gives each the gradient that it would have alone.
-        return {"loss": loss * self.config.members, "curve": loss.detach()}
+
+        flat, optimiser = self.network.flat, cast(LightningOptimizer, self.optimizers())
+        flat.grad = torch.empty_like(flat)
+        layers, gradients = self.network.layers(flat), self.network.layers(flat.grad)
+        for step, batch, labels in zip(steps, inputs, targets, strict=True):
+            values = propagate(layers, batch)
+            backpropagate(layers, values, self.head_gradient(values[-1], labels).div_(batch.shape[2]), gradients)
+            optimiser.step()
+            if step % FLUSH_EVERY == 0:  # decay drives unused weights towards denormal numbers, which are slow
+                optimiser.state[flat]["exp_avg"].masked_fill_(dead := flat.abs() < NEGLIGIBLE, 0)
+                flat.masked_fill_(dead, 0)
+        return self.losses(values[-1], labels).mean()
 
     def draw_bags(self, rows: int) -> Tensor:
         """Without replacement. A lone member sees every row."""
@@ -131,17 +151,10 @@ class Networks(Regressor):
         decay = 2 * self.config.l2
         return torch.optim.Adam(self.parameters(), self.config.learning_rate, eps=1e-7, weight_decay=decay, fused=True)
 
-    @torch.no_grad()
-    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        """Decay drives dead units towards denormal numbers, which are slow on a CPU: finish them off."""
-        if self.global_step % FLUSH_EVERY == 0:
-            for weight, state in self.trainer.optimizers[0].state.items():
-                dead = weight.abs() < NEGLIGIBLE
-                weight.masked_fill_(dead, 0)
-                state["exp_avg"].masked_fill_(dead, 0)
-
     def heads(self, x: np.ndarray) -> Tensor:
-        return self.network(self.x_scaler(torch.from_numpy(self.columns.encode_features(x)).to(self.device).T.contiguous()))
+        return self.network(
+            self.x_scaler(torch.from_numpy(self.columns.encode_features(x)).to(self.device).T.contiguous())
+        )
 
     def decode(self, encoded: Tensor) -> np.ndarray:
         return self.columns.decode_targets(encoded.mT.cpu().numpy())
@@ -161,10 +174,13 @@ class Ensemble(Networks):
     def mixture(self, head: Tensor) -> Mixture:
         return Mixture.from_head(head, self.config.components, len(self.columns.targets), self.config.covariance_floor)
 
-    def loss(self, head: Tensor, y: Tensor) -> Tensor:
-        if y.shape[1] == 1:  # a row whose only target is missing is no training row
-            return OneTargetLoss.apply(head, y, self.config.covariance_floor)
-        return -self.mixture(head).log_prob(y).mean()
+    def losses(self, head: Tensor, y: Tensor) -> Tensor:
+        return -self.mixture(head).log_prob(y)
+
+    def head_gradient(self, head: Tensor, y: Tensor) -> Tensor:
+        if y.shape[1] == 1:  # never NaN: a row with no target is no training row
+            return one_target_gradient(head, y, self.config.covariance_floor)
+        return super().head_gradient(head, y)
 
     @torch.no_grad()
     def estimate(self, x: np.ndarray) -> Estimates:

@@ -9,24 +9,54 @@ import math
 import torch
 from torch import Tensor, nn
 
+Layers = list[tuple[Tensor, Tensor]]  # weights (members, outputs, inputs) and biases (members, outputs, 1)
+
 
 class BatchedMlp(nn.Module):
-    """Independent ReLU networks with Glorot-uniform weights and zero biases."""
+    """Independent ReLU networks with Glorot-uniform weights and zero biases.
+
+    The products are so small that autograd's bookkeeping would cost as much again, so the backward pass is written
+    out, and all parameters lie in one vector for the optimiser: each layer's weights, then its biases.
+    """
 
     def __init__(self, members: int, sizes: list[int], generator: torch.Generator) -> None:
         super().__init__()
-        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
-        for fan_in, fan_out in itertools.pairwise(sizes):
-            bound = math.sqrt(6 / (fan_in + fan_out))
-            self.weights.append(torch.empty(members, fan_out, fan_in).uniform_(-bound, bound, generator=generator))
-            self.biases.append(torch.zeros(members, fan_out, 1))
+        self.shapes = [
+            (members, outputs, width) for inputs, outputs in itertools.pairwise(sizes) for width in (inputs, 1)
+        ]
+        self.flat = nn.Parameter(torch.zeros(sum(map(math.prod, self.shapes))))
+        for weight, _ in self.layers(self.flat.detach()):
+            bound = math.sqrt(6 / (weight.shape[1] + weight.shape[2]))
+            weight.uniform_(-bound, bound, generator=generator)
+
+    def layers(self, flat: Tensor) -> Layers:
+        """Views of the parameters, or of their gradient."""
+        pieces = flat.split([math.prod(shape) for shape in self.shapes])
+        views = [piece.view(shape) for piece, shape in zip(pieces, self.shapes, strict=True)]
+        return list(zip(views[::2], views[1::2], strict=True))
 
     def forward(self, x: Tensor) -> Tensor:
         """From (members, inputs, batch) to (members, outputs, batch)."""
-        *hidden, head = zip(self.biases.parameters(), self.weights.parameters(), strict=True)
-        for bias, weight in hidden:
-            x = torch.baddbmm(bias, weight, x).relu_()
-        return torch.baddbmm(*head, x)
+        return propagate(self.layers(self.flat), x)[-1]
+
+
+def propagate(layers: Layers, x: Tensor) -> list[Tensor]:
+    """The input of each layer, and last the output."""
+    values = [x]
+    for weight, bias in layers:
+        value = torch.bmm(weight, values[-1]).add_(bias)
+        values.append(value.relu_() if len(values) < len(layers) else value)
+    return values
+
+
+def backpropagate(layers: Layers, values: list[Tensor], gradient: Tensor, into: Layers) -> None:
+    """From the gradient at the output to that of each weight and bias."""
+    for place in reversed(range(len(layers))):
+        torch.bmm(gradient, values[place].mT, out=into[place][0])
+        torch.sum(gradient, 2, keepdim=True, out=into[place][1])
+        if place:
+            gradient = torch.bmm(layers[place][0].mT, gradient)
+            torch.ops.aten.threshold_backward.grad_input(gradient, values[place], 0, grad_input=gradient)  # ReLU's
 
 
 class Scaler(nn.Module):

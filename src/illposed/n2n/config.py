@@ -69,7 +69,7 @@ class BundledConfig(CorruptedConfig):
 
 class DenoiserConfig(TrainedModelConfig):
     method: ClassVar[Method] = METHOD
-    gains_from_bfloat16: ClassVar[bool] = True
+    trains_in_bfloat16: ClassVar[bool] = True
 
     steps: PositiveInt = 300_000
     network: Literal["paper", "residual"] = "paper"
