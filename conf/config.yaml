@@ -5,6 +5,9 @@ defaults:
   - trainer: default
   - tracking: mlflow
   - experiment: null
+  - search: null
+  - table: null
+  - override hydra/sweeper: illposed
   - override hydra/help: illposed
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

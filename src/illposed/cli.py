@@ -1,6 +1,5 @@
 """The command line. Each verb imports what it needs, so that help and mistakes are quick."""
 
-import logging
 import os
 import shlex
 import sys
@@ -12,6 +11,7 @@ import typer
 
 from illposed.core.errors import UserError
 from illposed.lab.interrupts import Interrupted
+from illposed.lab.terminal import log_to_stderr, print_sections, print_table
 
 app = typer.Typer(
     help="Experiments with MDN ensembles, PT+MAP and Noise2Noise. Start with: illposed run experiment=mdn",
@@ -21,15 +21,70 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 RUN_HELP = "A run's folder, its name, or the start of its id."
+FOR_HYDRA = {"allow_extra_args": True, "ignore_unknown_options": True}
 State = StrEnum("State", ["running", "interrupted", "failed", "finished"])
 
 
-@app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@app.command(add_help_option=False, context_settings=FOR_HYDRA)
 def run(context: typer.Context) -> None:
     """Train and test a config, or sweep with -m. Takes Hydra's overrides and options."""
     from illposed.lab.app import run_app
 
     run_app(context.args)
+
+
+@app.command(context_settings=FOR_HYDRA)
+def table(context: typer.Context) -> None:
+    """List the paper tables; or, given a NAME and any Hydra overrides, run its missing cells and print it."""
+    from illposed.lab.app import run_app
+    from illposed.lab.tables.spec import as_run_arguments, titles
+
+    if arguments := as_run_arguments(context.args):
+        run_app(arguments)
+    else:
+        print_table(("table", "title"), titles(context.args))
+
+
+@app.command()
+def compare(
+    records: Annotated[list[str], typer.Argument(metavar="RUN_OR_SWEEP...", help="The first is the baseline.")],
+    metric: Annotated[list[str] | None, typer.Option(help="In place of the headline metric. May be repeated.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="The HTML file to write.")] = None,
+) -> None:
+    """Show what differs in config, and what that did, with paired intervals."""
+    from illposed.lab.comparison import publish_comparison
+    from illposed.lab.outputs import Outputs
+
+    publish_comparison(Outputs.from_environment(), records, metric or [], output)
+
+
+@app.command()
+def rerun(
+    run: Annotated[str, typer.Argument(help=RUN_HELP)],
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Import code outside the registered methods without asking.")
+    ] = False,
+    tolerance: Annotated[float | None, typer.Option(min=0, help="The relative difference that still matches.")] = None,
+) -> None:
+    """Run a record again in a scratch folder, and exit with 0 if its metrics match."""
+    from illposed.lab.outputs import Outputs
+    from illposed.lab.rerun import rerun
+
+    section, matches = rerun(
+        Outputs.from_environment().find(run), lambda question: yes or typer.confirm(question, err=True), tolerance
+    )
+    print_sections([section])
+    if not matches:
+        raise UserError("The metrics do not match the record.")
+
+
+@app.command()
+def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
+    """Serve MLflow's UI for this outputs folder, on this machine only."""
+    from illposed.lab.outputs import Outputs
+    from illposed.lab.ui import serve
+
+    raise typer.Exit(serve(Outputs.from_environment(), port))
 
 
 @app.command()
@@ -39,9 +94,8 @@ def runs(
     method: Annotated[str | None, typer.Option(help="Only runs of this method.")] = None,
 ) -> None:
     """List runs, with what differs between them and their headline metric."""
-    from illposed.lab.listing import HEADER, list_runs
+    from illposed.lab.listing import HEADER, list_runs, list_sweeps
     from illposed.lab.outputs import Outputs
-    from illposed.lab.terminal import print_table
     from illposed.lab.tracking import Mirror
 
     outputs = Outputs.from_environment()
@@ -49,6 +103,9 @@ def runs(
         print_table(HEADER, rows)
     else:
         print(f"No runs {'match ' * bool(filters or state or method)}in {outputs.root}.")
+    if not (filters or state or method) and (sweeps := list_sweeps(outputs)):
+        print()
+        print_table(("id", "name", "sweep", "state", "command"), sweeps)
     Mirror(outputs).correct_statuses()
 
 
@@ -90,7 +147,6 @@ def clean(
 
     from illposed.lab import clean
     from illposed.lab.outputs import Outputs
-    from illposed.lab.terminal import print_table
     from illposed.lab.tracking import Mirror
 
     outputs = Outputs.from_environment()
@@ -114,10 +170,7 @@ def main() -> None:
     os.environ["ILLPOSED_COMMAND"] = shlex.join(["illposed", *sys.argv[1:]])
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    log = logging.getLogger("illposed")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    log_to_stderr()
     try:
         app(prog_name="illposed")
     except (UserError, OSError) as error:

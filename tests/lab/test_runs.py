@@ -53,7 +53,7 @@ def test_editing_one_method_leaves_the_others_valid(tmp_path):
     script = """
 from illposed.lab.config import check
 from illposed.lab.identity import Identity
-from illposed.lab.hardware import Placement
+from illposed.lab.config import Placement
 for model, data in ("ptmap.config.MapConfig", "ptmap.config.DigitsConfig"), ("n2n.config.DenoiserConfig", "n2n.config.BundledConfig"):
     targets = {"model": {"_target_": f"illposed.{model}"}, "data": {"_target_": f"illposed.{data}"}}
     print(Identity.of(check({"seed": 0, "trainer": {}, "tracking": {}} | targets)).id_on(Placement("cpu", "32-true")))

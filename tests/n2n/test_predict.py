@@ -16,7 +16,6 @@ def test_a_model_from_noisy_targets_denoises_every_kind_of_file(cli, tmp_path):
     finished = cli("run", "experiment=n2n", "trainer.max_steps=150", "model.crop=24", "tracking=none")
     metrics = finished.run.result["metrics"]
     assert metrics["test/psnr"] > metrics["test/input_psnr"] + 5
-    assert "still improving" in finished.out
 
     clean = bundled().test["chelsea.png"][100:201, 150:257]
     grey, folder = clean[..., 1], tmp_path / "noisy"

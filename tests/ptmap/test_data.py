@@ -12,16 +12,17 @@ from PIL import Image
 from illposed.core.errors import UserError
 from illposed.ptmap.backbone import read_class_folders
 from illposed.ptmap.config import DigitsConfig
-from illposed.ptmap.episodes import Sampler
+from illposed.ptmap.episodes import samplers
 from illposed.ptmap.features import Labelled, read_features
 
 LABELS = np.random.default_rng(0).permutation(np.arange(8).repeat(12))
 
 
 def episodes(labels=LABELS, **options):
-    return next(
-        iter(Sampler(DigitsConfig(**{"episodes": 20, "queries": 7} | options), Labelled("the set", labels, None), 0))
+    test, _ = samplers(
+        DigitsConfig(**{"episodes": 20, "queries": 7} | options), Labelled("the set", "", labels, None), None
     )
+    return next(iter(test))
 
 
 @given(st.integers(0, 999), st.integers(2, 8), st.integers(1, 5), st.sampled_from([None, 0.3, 2.0]))

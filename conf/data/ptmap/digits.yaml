@@ -5,4 +5,6 @@ shots: 1
 queries: 15      # a class, on average
 episodes: 10000
 dirichlet: null  # the concentration of the class shares; null for equal counts
+val_episodes: 2000  # at most
+val_fraction: 0.0   # of the classes, set aside when there is no validation set; a search sets aside half
 seed: 0

@@ -17,9 +17,11 @@ def visible_files(path: Path) -> list[Path]:
     """The file itself, or all below a folder but what file managers leave, in one order on every system."""
     if not path.is_dir():
         return [path]
-    children = sorted(path.iterdir(), key=lambda child: child.name)
-    shown = [child for child in children if not child.name.startswith(".") and child.name.lower() not in LITTER]
-    return [file for child in shown for file in visible_files(child)]
+    with os.scandir(path) as entries:
+        shown = sorted(
+            (each.name, each.is_dir()) for each in entries if each.name[0] != "." and each.name.lower() not in LITTER
+        )
+    return [file for name, is_folder in shown for file in (visible_files(path / name) if is_folder else [path / name])]
 
 
 def image_files(path: Path) -> list[Path]:

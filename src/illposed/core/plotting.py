@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#777777"
 
 
-def panels(rows: int, columns: int, size: tuple[float, float] = (4.2, 3.6)) -> tuple[Figure, Any]:
-    """A figure and its (rows, columns) array of axes, each `size` inches."""
-    figure = Figure(figsize=(size[0] * columns, size[1] * rows), dpi=110, layout="constrained")
+def panels(rows: int, columns: int, size: tuple[float, float] = (4.2, 3.6), fitted: bool = True) -> tuple[Figure, Any]:
+    """A figure and its (rows, columns) array of axes, each `size` inches. Fitting the margins triples the cost."""
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), dpi=110, layout="constrained" if fitted else None)
     axes = figure.subplots(rows, columns, squeeze=False)
     for panel in axes.flat:
         panel.spines[["top", "right"]].set_visible(False)

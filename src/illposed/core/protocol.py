@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
@@ -47,13 +47,17 @@ class Schema(BaseModel):
 
 @dataclass(frozen=True)
 class Metric:
-    """One figure reduced from item scores. `reduce` gets an array for each column, less the rows with a gap."""
+    """One figure reduced from item scores. `reduce` gets an array for each column, less the rows with a gap.
+
+    Two runs are paired only if their items agree in the `matched_on` columns or, with none, in all of their data keys.
+    """
 
     name: str
     columns: tuple[str, ...]
     reduce: Callable[..., Any]
     better: Literal["lower", "higher"] | None = None
     unit: str = ""
+    matched_on: tuple[str, ...] = ()
 
     def __call__(self, scores: pd.DataFrame) -> float:
         rows = scores[list(self.columns)].dropna().to_numpy(float)
@@ -76,7 +80,7 @@ class Method:
 
     name: str
     metrics: Callable[[Sequence[str]], list[Metric]]
-    load: Callable[[Path], Predictor]
+    load: Callable[[Path], Predictor] | None = None
     predict_arguments: str | None = None
 
 
@@ -93,6 +97,13 @@ class DataConfig(Schema, ABC):
     def files(self, path: Path) -> list[Path]:
         """The files of one input that are read."""
         return visible_files(path)
+
+    def fetch(self) -> None:
+        """Download what `inputs` does not, such as weights. A cluster's nodes are often offline."""
+
+    def for_search(self) -> Self:
+        """These data, with something set aside for validation if they have nothing yet."""
+        return self
 
     @abstractmethod
     def build(self) -> Data: ...

@@ -136,4 +136,4 @@ class ProgressBar(pl.Callback):
         if self.bar is not None:
             self.bar.close()
 
-    on_train_end = on_test_end = on_exception
+    on_train_end = on_test_end = on_exception  # type: ignore[assignment]

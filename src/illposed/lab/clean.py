@@ -7,9 +7,10 @@ from pathlib import Path
 from filelock import Timeout
 
 from illposed.core.errors import UserError
-from illposed.lab.digests import PACKAGE, data_digest, source_digest
+from illposed.core.hashing import content_digest
 from illposed.lab.outputs import Outputs
 from illposed.lab.record import Run
+from illposed.lab.source import PACKAGE, source_digest
 from illposed.lab.tracking import Mirror
 
 
@@ -69,7 +70,7 @@ def _changed_since(run: Run) -> str | None:
             if not place.exists() or source_digest(place) != digest:
                 return f"the code of {name}"
     for key, digest in origin["data"].items():
-        path = Path(run.config["data"][key])
-        if path.is_file() and data_digest(path, [path]) != digest:
+        path = Path(run.config["data"].get(key) or ".")
+        if path.is_file() and content_digest(path, [path]) != digest:
             return path.name
     return None

@@ -53,6 +53,12 @@ class _Root(Schema):
 
 
 @dataclass(frozen=True)
+class Placement:
+    device: str
+    precision: str
+
+
+@dataclass(frozen=True)
 class Job:
     """One run's settings. `trainer` holds the budget in force. A search trial has no test stage."""
 
@@ -89,7 +95,7 @@ class Job:
     def resolved(self) -> dict[str, Any]:
         """Every key with its value: what `config.yaml` holds, and what `check` accepts."""
         plain = {"trainer": self.trainer.model_dump(), "tracking": self.tracking.model_dump()}
-        return {"seed": self.seed, "name": self.name, "model": _dump(self.model), "data": _dump(self.data), **plain}
+        return {"seed": self.seed, "name": self.name, "model": dump(self.model), "data": dump(self.data), **plain}
 
 
 def check(config: dict[str, Any], tests: bool = True) -> Job:
@@ -138,8 +144,8 @@ def validate(schema: type[SchemaType], values: dict[str, Any], key: str) -> Sche
 
 
 def _explain(schema: Any, problem: Any, parent: str) -> str:
-    *above, last = [parent, *problem["loc"]]
-    key = ".".join(filter(None, map(str, [*above, last])))
+    *above, last = [parent, *map(str, problem["loc"])]
+    key = ".".join(filter(None, [*above, last]))
     if problem["type"] == "extra_forbidden":
         for name in above[1:]:
             schema = (
@@ -158,9 +164,9 @@ def _explain(schema: Any, problem: Any, parent: str) -> str:
     return f"{key} cannot be {problem['input']!r}: {problem['msg'].replace('Input', 'it', 1)}."
 
 
-def _dump(value: Any) -> Any:
+def dump(value: Any) -> Any:
     if isinstance(value, Schema):
         schema = type(value)
-        fields = {field.alias or name: _dump(getattr(value, name)) for name, field in schema.model_fields.items()}
+        fields = {field.alias or name: dump(getattr(value, name)) for name, field in schema.model_fields.items()}
         return {"_target_": f"{schema.__module__}.{schema.__qualname__}", **fields}
     return str(value) if isinstance(value, Path) else value

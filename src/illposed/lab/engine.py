@@ -17,8 +17,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from illposed.core.errors import UserError
 from illposed.core.learner import Data, Learner, Scores
 from illposed.lab.callbacks import Checkpoints, Curves, ProgressBar
-from illposed.lab.config import Job, duration
-from illposed.lab.hardware import Placement
+from illposed.lab.config import Job, Placement, duration
 from illposed.lab.record import Point, Run
 
 VALIDATIONS = 10
@@ -39,8 +38,8 @@ class Scoring(pl.Callback):
         self.scores = pd.DataFrame()
         self.metrics: dict[str, float] = {}
 
-    def on_test_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, *batch: Any, **index: Any) -> None:
-        scores: Scores = outputs
+    def on_test_batch_end(self, *context: Any, **index: Any) -> None:
+        scores: Scores = context[2]
         self.batches.append(pd.DataFrame(scores))
 
     on_validation_batch_end = on_test_batch_end
@@ -81,14 +80,17 @@ def compute(
         run.rewind(0)
     if job.trains:
         trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
+    started = time.perf_counter()
     if data.val and curves.validated_at != trainer.global_step:
         trainer.validate(module, datamodule=data, verbose=False)
+    validating = time.perf_counter() - started
     if job.trains:
         checkpoints.save(trainer)
     started = time.perf_counter()
     if job.tests:
         trainer.test(module, datamodule=data, verbose=False)
     seconds = {"fit": curves.seconds, "test": time.perf_counter() - started if job.tests else 0.0}
+    seconds |= {} if job.tests else {"validate": validating}
 
     if scoring.scores.empty:
         raise UserError("These data have no validation items, and a search may look at nothing else. Give it some.")

@@ -1,5 +1,6 @@
 """The device and precision for this machine."""
 
+import functools
 import os
 import platform
 import shutil
@@ -10,14 +11,8 @@ from typing import Any, Self
 
 from illposed.core.errors import UserError
 from illposed.core.files import read_json, write_json
-from illposed.lab.config import Job
-from illposed.lab.digests import digest_of
-
-
-@dataclass(frozen=True)
-class Placement:
-    device: str
-    precision: str
+from illposed.core.hashing import digest_of
+from illposed.lab.config import Job, Placement
 
 
 @dataclass(frozen=True)
@@ -56,9 +51,17 @@ class Machine:
         return Placement(device, "bf16-mixed" if job.model.trains_in_bfloat16 and self.bfloat16[device] else "32-true")
 
     def describe(self) -> dict[str, Any]:
-        return {"system": platform.platform(), "cores": os.cpu_count(), "gpu": self.gpu}
+        import torch
+
+        return {
+            "threads": torch.get_num_threads(),
+            "system": platform.platform(),
+            "cores": os.cpu_count(),
+            "gpu": self.gpu,
+        }
 
 
+@functools.cache
 def _memory(cache: Path) -> Path:
     signs = [platform.node(), version("torch"), shutil.which("nvidia-smi"), os.environ.get("CUDA_VISIBLE_DEVICES")]
     return cache / "machines" / f"{digest_of(signs)}.json"

@@ -6,15 +6,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from illposed.core.hashing import content_digest, digest_of
 from illposed.core.protocol import Schema
-from illposed.lab.config import Job
-from illposed.lab.digests import PACKAGE, data_digest, digest_of, source_digest
-from illposed.lab.hardware import Placement
+from illposed.lab.config import Job, Placement
 from illposed.lab.record import flatten
+from illposed.lab.source import PACKAGE, source_digest
 
 # Default budgets count only through the budget in force, and the device and precision only as chosen.
-IGNORED = ("name", "tracking.enabled", "tracking.experiment", "model.steps", "model.embedded_steps")
-IGNORED += ("trainer.accelerator", "trainer.precision", "trainer.enable_progress_bar", "trainer.detect_anomaly")
+IGNORED = {"name", "tracking.enabled", "tracking.experiment", "model.steps", "model.embedded_steps"}
+IGNORED |= {"trainer.accelerator", "trainer.precision", "trainer.enable_progress_bar", "trainer.detect_anomaly"}
 SHARED_SOURCE = {"illposed.core": PACKAGE / "core", "illposed.lab.engine": PACKAGE / "lab" / "engine.py"}
 
 
@@ -32,12 +32,15 @@ class Identity:
 
     @classmethod
     def of(cls, job: Job) -> Self:
-        data = {key: data_digest(path, job.data.files(path)) for key, path in job.data.inputs().items()}
+        data = {key: content_digest(path, job.data.files(path)) for key, path in job.data.inputs().items()}
         return cls(job, data, {name: source_digest(place) for name, place in source_places(job).items()})
 
+    @property
+    def keys(self) -> dict[str, Any]:
+        return deciding_keys(self.job.resolved(), self.data)
+
     def id_on(self, placement: Placement) -> str:
-        keys = deciding_keys(self.job.resolved(), self.data)
-        return digest_of([keys, self.job.stages, asdict(placement), self.source])
+        return digest_of([self.keys, self.job.stages, asdict(placement), self.source])
 
 
 def source_places(job: Job) -> dict[str, Path]:

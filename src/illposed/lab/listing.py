@@ -9,7 +9,7 @@ from illposed.core.errors import UserError, suggestion
 from illposed.lab.differences import as_overrides, differing, settings, spell
 from illposed.lab.outputs import Outputs
 from illposed.lab.record import Run, flatten
-from illposed.lab.summary import shown_metrics
+from illposed.lab.summary import headline
 
 log = logging.getLogger(__name__)
 HEADER = ("id", "name", "method", "state", "differs in", "result")
@@ -64,6 +64,12 @@ def _equals(value: object, text: str) -> bool:
 
 def _outcome(run: Run) -> str:
     if run.is_finished:
-        result = run.result
-        return f"{result['headline']} {shown_metrics(result)[result['headline']]}"
+        return headline(run)
     return (run.status.get("cause") or "").partition("\n")[0][:LONGEST_CAUSE]
+
+
+def list_sweeps(outputs: Outputs) -> list[list[str]]:
+    return [
+        [sweep.id, ", ".join(sweep.names), sweep.provenance["kind"], sweep.state, sweep.provenance["command"]]
+        for sweep in outputs.sweeps()
+    ]

@@ -1,5 +1,6 @@
 """Between the command line and Hydra: quoting what its grammar would refuse, and explaining its refusals."""
 
+import itertools
 import re
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,18 @@ from illposed.lab.record import flatten, read_yaml
 CONF = next(
     folder for folder in (Path(__file__).parents[1] / "conf", Path(__file__).parents[3] / "conf") if folder.is_dir()
 )
+OPTIONS_WITH_VALUES = {
+    "-c",
+    "--cfg",
+    "-p",
+    "--package",
+    "-cp",
+    "--config-path",
+    "-cn",
+    "--config-name",
+    "-cd",
+    "--config-dir",
+}
 FREE_TEXT = re.compile(
     r"(?P<key>\+{0,2}(?:name|[\w.]+[._]path|data\.(?:group|split|targets|features|signed)))=(?P<value>[^'\"].*)"
 )
@@ -26,6 +39,8 @@ def quote(text: str) -> str:
 
 def protect(argument: str, multirun: bool) -> str:
     """Quote paths and names, in which Hydra would refuse `=`, brackets and most alphabets, and drop a backslash."""
+    if argument.startswith(("search.", "table.")):
+        return f"++{argument}"  # their files need not spell out every key; their schemas catch what is misspelt
     match = FREE_TEXT.fullmatch(argument)
     if not match or match["value"] == "null" or "${" in match["value"]:
         return argument
@@ -38,6 +53,31 @@ def protect(argument: str, multirun: bool) -> str:
     if is_sweep and ("'" in value or '"' in value):
         return argument
     return f"{key}={','.join(map(quote, value.split(',') if is_sweep else [value]))}"
+
+
+def split_options(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Hydra's options with their values, and the other words. Hydra refuses overrides that an option interrupts."""
+    options: list[str] = []
+    words: list[str] = []
+    for before, word in itertools.pairwise(["", *arguments]):
+        is_value = before in OPTIONS_WITH_VALUES or (before in ("-i", "--info") and "=" not in word)
+        (options if word.startswith("-") or is_value else words).append(word)
+    return options, words
+
+
+def config_folder(arguments: list[str]) -> Path | None:
+    words = [word for each in arguments for word in (each.split("=", 1) if each.startswith("-") else [each])]
+    return next((Path(word) for flag, word in itertools.pairwise(words) if flag in ("--config-dir", "-cd")), None)
+
+
+def refuse_shadowing(arguments: list[str]) -> None:
+    """Hydra would silently prefer the built-in file."""
+    if (folder := config_folder(arguments)) and folder.resolve() != CONF.resolve():
+        for name in (file.relative_to(CONF) for file in CONF.glob("*/**/*.yaml")):
+            if (folder / name).exists():
+                raise UserError(
+                    f"{folder / name} has the name of a built-in config, which would be used in its place. Rename it."
+                )
 
 
 def plain_config(config: DictConfig) -> dict[str, Any]:

@@ -13,10 +13,11 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
-from illposed.lab.digests import PACKAGE
-from illposed.lab.hardware import Machine, Placement
+from illposed.lab.config import Placement
+from illposed.lab.hardware import Machine
 from illposed.lab.identity import Identity
-from illposed.lab.record import Run
+from illposed.lab.record import Record, Run
+from illposed.lab.source import PACKAGE
 
 LIBRARIES = ("illposed", "torch", "pytorch-lightning", "numpy", "pandas", "timm", "hydra-core", "optuna", "mlflow")
 COMMAND = "ILLPOSED_COMMAND"  # in the environment, so that workers inherit it
@@ -30,12 +31,16 @@ def without_credentials(text: str) -> str:
     return re.sub(r"://[^/\s]*@", "://", text)
 
 
+def origin(record: Record) -> dict[str, Any]:
+    """The token tells this folder from an earlier one of the same id, and outlives a continuation."""
+    earlier = record.provenance if record.exists else {"token": uuid.uuid4().hex, "started": time.time()}
+    return earlier | {"command": command_line()}
+
+
 def provenance(run: Run, identity: Identity, machine: Machine, placement: Placement) -> dict[str, Any]:
-    earlier = run.provenance if run.exists else {"token": uuid.uuid4().hex, "started": time.time()}
-    return earlier | {
+    return origin(run) | {
         "method": identity.job.method.name,
         "stages": identity.job.stages,
-        "command": command_line(),
         **_software(),
         "data": identity.data,
         "source": identity.source,

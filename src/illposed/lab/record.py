@@ -22,7 +22,9 @@ POINT_KEYS = ("step", "seconds", "time")
 
 
 @dataclass(frozen=True)
-class Run:
+class Record:
+    """What the folders of runs and of sweeps have in common."""
+
     folder: Path
 
     @property
@@ -30,20 +32,8 @@ class Run:
         return self.folder.name
 
     @property
-    def checkpoint(self) -> Path:
-        return self.folder / "checkpoint" / "last.ckpt"
-
-    @property
-    def model(self) -> Path:
-        return self.folder / "model"
-
-    @property
     def figures(self) -> list[Path]:
         return sorted(self.folder.glob("figures/*.png"))
-
-    @property
-    def config(self) -> dict[str, Any]:
-        return read_yaml(self.folder / "config.yaml")
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -63,6 +53,49 @@ class Run:
         return (self.folder / "status.json").exists()
 
     @property
+    def lock_file(self) -> Path:
+        return self.folder.parent.parent / "locks" / f"{self.id}.lock"
+
+    @property
+    def name(self) -> str | None:
+        names = self.names
+        return max(names, key=names.__getitem__, default=None)
+
+    def set_status(self, state: str, **details: Any) -> None:
+        write_json(self.folder / "status.json", {"state": state, **details, "time": time.time()})
+
+    def add_name(self, name: str | None) -> None:
+        if name is not None:
+            write_json(self.folder / "names.json", self.names | {name: time.time()})
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status["state"] == "finished"
+
+    @property
+    def state(self) -> State:
+        """A killed process cannot say so, but it does let go of its lock."""
+        if self.is_finished:
+            return "finished"
+        if self.status["state"] == "failed":
+            return "interrupted" if self.status.get("interrupted") else "failed"
+        return "running" if is_held(self.lock_file) else "interrupted"
+
+
+class Run(Record):
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoint" / "last.ckpt"
+
+    @property
+    def model(self) -> Path:
+        return self.folder / "model"
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return read_yaml(self.folder / "config.yaml")
+
+    @property
     def is_finished(self) -> bool:
         return (self.folder / "result.json").exists()
 
@@ -74,19 +107,6 @@ class Run:
         result = read_json(self.folder / "result.json")
         check_format(result, FORMAT, self.folder / "result.json")
         return result
-
-    @property
-    def state(self) -> State:
-        """A killed process cannot say so, but it does let go of its lock."""
-        if self.is_finished:
-            return "finished"
-        if self.status["state"] == "failed":
-            return "interrupted" if self.status.get("interrupted") else "failed"
-        return "running" if is_held(self.lock_file) else "interrupted"
-
-    @property
-    def lock_file(self) -> Path:
-        return self.folder.parent.parent / "locks" / f"{self.id}.lock"
 
     def scores(self) -> "pd.DataFrame":
         import pandas as pd
@@ -102,13 +122,6 @@ class Run:
         write_yaml(self.folder / "config.yaml", config)
         write_json(self.folder / "provenance.json", provenance)
         self.set_status("running")
-
-    def set_status(self, state: str, **details: Any) -> None:
-        write_json(self.folder / "status.json", {"state": state, **details, "time": time.time()})
-
-    def add_name(self, name: str | None) -> None:
-        if name is not None:
-            write_json(self.folder / "names.json", self.names | {name: time.time()})
 
     def log(self, point: Point) -> None:
         with (self.folder / "metrics.jsonl").open("a", encoding="utf-8") as file:
@@ -147,7 +160,7 @@ def write_yaml(path: Path, content: Any, header: str = "") -> None:
 
 
 def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat

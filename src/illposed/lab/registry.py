@@ -20,5 +20,12 @@ def find_method(name: str) -> Method:
     return registered[name].load()
 
 
+def registered_packages() -> set[str]:
+    return {entry.module.partition(".")[0] for entry in entry_points(group=GROUP)}
+
+
 def load_model(folder: Path) -> Predictor:
-    return find_method(read_manifest(folder)["method"]).load(folder)
+    method = find_method(read_manifest(folder)["method"])
+    if method.load is None:
+        raise UserError(f"The method {method.name} makes no predictions: it declares no way to load its models.")
+    return method.load(folder)

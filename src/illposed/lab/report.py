@@ -2,26 +2,14 @@
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from illposed.core.files import write_text
 from illposed.lab.record import Run
+from illposed.lab.sections import Bold, Section
 from illposed.lab.summary import shown_metrics, verdict
 
-
-class Bold(str):
-    """A cell that stands out."""
-
-
-@dataclass(frozen=True)
-class Section:
-    heading: str = ""
-    header: Sequence[str] = ()
-    rows: Sequence[Sequence[str]] = ()
-    notes: Sequence[str] = ()
-    figures: Sequence[Path] = ()
-    command: str = ""
+MOST_ILLUSTRATED = 6
 
 
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
@@ -44,3 +32,11 @@ def run_section(run: Run) -> Section:
     notes = [*result["notes"], timing, *filter(None, [verdict(run)])]
     heading = f"{origin['method']}: {', '.join(run.names) or run.id}"
     return Section(heading, ("metric", "value"), rows, notes, run.figures, origin["command"])
+
+
+def run_figures(runs: dict[str, Run]) -> list[Section]:
+    """Of the first few, so that a large sweep's page stays small."""
+    return [
+        Section(label, notes=[f"Run {run.id}"], figures=run.figures)
+        for label, run in list(runs.items())[:MOST_ILLUSTRATED]
+    ]

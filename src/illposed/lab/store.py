@@ -6,12 +6,13 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from illposed.core.files import replacing, write_text
-from illposed.lab.digests import digest_of
+from illposed.core.files import read_json, replacing, write_json, write_text
+from illposed.core.hashing import digest_of
 from illposed.lab.outputs import Outputs
+from illposed.lab.record import Record
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -51,6 +52,16 @@ class Store:
     @property
     def exists(self) -> bool:
         return self.server is not None or self.database.exists()
+
+    def receipt(self, record: Record) -> dict[str, Any]:
+        """Empty unless it is for this very folder, and not for an earlier one of the same id."""
+        file = self.receipts / f"{record.id}.json"
+        receipt = read_json(file) if self.exists and file.exists() else {}
+        return receipt if receipt and receipt["token"] == record.provenance["token"] else {}
+
+    def note(self, record: Record, **facts: Any) -> None:
+        receipt = self.receipt(record) | facts | {"token": record.provenance["token"]}
+        write_json(self.receipts / f"{record.id}.json", receipt)
 
     def open(self) -> "MlflowClient":
         quieten_mlflow()

@@ -19,6 +19,11 @@ def shown_metrics(result: dict[str, Any]) -> dict[str, str]:
     return {key: show(result["metrics"][key], unit) for key, unit in keys.items() if key in result["metrics"]}
 
 
+def headline(run: Run) -> str:
+    result = run.result
+    return f"{result['headline']} {shown_metrics(result)[result['headline']]}"
+
+
 def still_improving(points: list[Point], key: str, better: str) -> bool | None:
     """Whether the end of training beat the first two thirds, by 0.2 % or more. None if too few points tell."""
     values = [point[key] * (1 if better == "higher" else -1) for point in points if key in point]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -51,6 +51,9 @@ class SamplesConfig(DataConfig):
     test_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
     val_fraction: Share = 0.1
     recogniser: Recogniser | None = None
+
+    def for_search(self) -> Self:
+        return self.model_copy(update={"val_fraction": self.val_fraction or 0.2})
 
     def build_from(self, table: Table, test_table: Table | None = None, notes: Sequence[str] = ()) -> TableData:
         from illposed.mdn.samples import prepare

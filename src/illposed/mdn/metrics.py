@@ -4,6 +4,7 @@ A positive target is scored by q = ln(estimate / truth), a signed one by estimat
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,7 +38,8 @@ def explained_variance(truth: np.ndarray, error: np.ndarray) -> float:
 
 def metrics(columns: Sequence[str]) -> list[Metric]:
     targets = [column.removesuffix("/truth") for column in columns if column.endswith("/truth")]
-    return [metric for target in targets for metric in _metrics_of(target) if set(metric.columns) <= set(columns)]
+    matched = (replace(each, matched_on=(f"{target}/truth",)) for target in targets for each in _metrics_of(target))
+    return [metric for metric in matched if set(metric.columns) <= set(columns)]
 
 
 def _metrics_of(target: str) -> list[Metric]:

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from illposed.core.files import image_files
 from illposed.core.protocol import DataConfig, Input, Method, Share, TrainedModelConfig
+from illposed.n2n.datasets import BSD300, KODAK
 from illposed.n2n.metrics import metrics
 
 if TYPE_CHECKING:
@@ -45,17 +46,27 @@ class CorruptedConfig(DataConfig):
         return PhotoData(self, photos)
 
 
-class ImagesConfig(CorruptedConfig):
-    path: Input
-    test_path: Input | None = None
-
+class FoldersConfig(CorruptedConfig):
     def files(self, path: Path) -> list[Path]:
         return image_files(path)
 
     def build(self) -> PhotoData:
         from illposed.n2n.photos import read_folders
 
-        return self.build_from(read_folders(self.path, self.test_path, self.seed))
+        inputs = self.inputs()
+        return self.build_from(read_folders(inputs["path"], inputs.get("test_path"), self.seed))
+
+
+class ImagesConfig(FoldersConfig):
+    path: Input
+    test_path: Input | None = None
+
+
+class KodakConfig(FoldersConfig):
+    """Trains on BSD300's training images, and tests on Kodak."""
+
+    def inputs(self) -> dict[str, Path]:
+        return {"path": BSD300.folder() / "train", "test_path": KODAK.folder()}
 
 
 class BundledConfig(CorruptedConfig):

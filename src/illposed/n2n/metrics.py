@@ -25,6 +25,6 @@ def psnr(image: np.ndarray, clean: np.ndarray) -> float:
 
 def metrics(columns: Sequence[str]) -> list[Metric]:
     return [
-        Metric("psnr", ("psnr",), np.mean, "higher", "dB"),
+        Metric("psnr", ("psnr",), np.mean, "higher", "dB", matched_on=("input_psnr",)),
         Metric("input_psnr", ("input_psnr",), np.mean, None, "dB"),
     ]

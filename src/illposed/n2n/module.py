@@ -30,7 +30,7 @@ class Denoiser(Learner):
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             self.network = ResidualUNet(channels, config.widths) if config.widths else PaperUNet(channels, channels)
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.network(images - 0.5).float() + 0.5

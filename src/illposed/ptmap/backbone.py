@@ -8,10 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from PIL import Image
 
+from illposed.core import images
 from illposed.core.errors import UserError, suggestion
+from illposed.core.files import replacing
+from illposed.core.hashing import content_digest, digest_of, file_digest
 from illposed.core.images import find_images, read_rgb
+from illposed.core.places import outputs_root
 from illposed.core.progress import progress
 from illposed.ptmap.features import Labelled
 
@@ -24,7 +29,25 @@ def read_class_folders(root: Path, backbone: str, size: int | None) -> Labelled:
     if loose := [file for file in files if root in (file, file.parent)]:
         raise UserError(f"{loose[0]} is in no class folder. Put the images of each class in a subfolder of their own.")
     labels = np.array([file.parent.relative_to(root).as_posix() for file in files])
-    return Labelled(str(root), labels, partial(extract, files, backbone, size))
+    digest = content_digest(root, files)
+    return Labelled(str(root), digest, labels, partial(_cached, digest, files, backbone, size))
+
+
+def _cached(digest: str, files: list[Path], backbone: str, size: int | None, device: str) -> np.ndarray:
+    """By the content of the images, the weights and the code, so that a sweep extracts once."""
+    makers = [file_digest(file) for file in (weights_file(backbone), Path(__file__), Path(images.__file__))]
+    file = (
+        outputs_root()
+        / "cache"
+        / "features"
+        / f"{digest_of([digest, backbone, size, device.partition(':')[0], makers])}.npy"
+    )
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(file.with_suffix(".lock")):
+        if not file.exists():
+            with replacing(file) as draft:
+                np.save(draft, extract(files, backbone, size, device))
+    return np.load(file)
 
 
 def extract(files: list[Path], backbone: str, size: int | None, device: str) -> np.ndarray:
@@ -39,12 +62,12 @@ def extract(files: list[Path], backbone: str, size: int | None, device: str) -> 
     batches = []
     with torch.inference_mode():
         for start in progress(range(0, len(files), BATCH), "features"):
-            images = torch.stack([prepare(Image.fromarray(read_rgb(file))) for file in files[start : start + BATCH]])
-            batches.append(network(images.to(device, memory_format=torch.channels_last)).float().cpu())
+            batch = torch.stack([prepare(Image.fromarray(read_rgb(file))) for file in files[start : start + BATCH]])
+            batches.append(network(batch.to(device, memory_format=torch.channels_last)).float().cpu())
     return torch.cat(batches).numpy()
 
 
-def load_backbone(name: str, size: int | None) -> Any:
+def weights_file(name: str) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import timm
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -53,7 +76,7 @@ def load_backbone(name: str, size: int | None) -> Any:
     if name not in known and name not in timm.list_models():
         raise UserError(f"timm has no backbone {name!r}. {suggestion(name, known)}")
     published = timm.get_pretrained_cfg(name)
-    if not published.hf_hub_id:
+    if not (published and published.hf_hub_id):
         raise UserError(f"timm has no weights for {name!r} on Hugging Face. Choose from timm.list_pretrained().")
     where = published.hf_hub_id, "model.safetensors"
     try:
@@ -64,6 +87,13 @@ def load_backbone(name: str, size: int | None) -> Any:
         raise UserError(
             f"The weights of {name} could not be downloaded: {error}\nTry again with a connection."
         ) from error
-    resized = {"img_size": size} if size and published.fixed_input_size else {}
+    return Path(weights)
+
+
+def load_backbone(name: str, size: int | None) -> Any:
+    import timm
+
+    weights, published = str(weights_file(name)), timm.get_pretrained_cfg(name)
+    resized: dict[str, Any] = {"img_size": size} if size and published and published.fixed_input_size else {}
     overlay = {"file": weights, "custom_load": False}
     return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0, **resized)

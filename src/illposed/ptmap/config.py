@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from illposed.core.files import image_files
-from illposed.core.protocol import DataConfig, Input, Method, ModelConfig
+from illposed.core.protocol import DataConfig, Input, Method, ModelConfig, Share
+from illposed.ptmap.datasets import CIFAR_FS
 from illposed.ptmap.metrics import metrics
 
 if TYPE_CHECKING:
@@ -35,14 +36,21 @@ class EpisodesConfig(DataConfig):
     queries: PositiveInt = 15
     episodes: PositiveInt = 10_000
     dirichlet: PositiveFloat | None = None
+    val_episodes: PositiveInt = 2_000
+    val_fraction: Share = 0.0  # of the classes, where there is no validation set
+
+    def for_search(self) -> Self:
+        return (
+            self if "val_path" in self.inputs() else self.model_copy(update={"val_fraction": self.val_fraction or 0.5})
+        )
 
     def build_from(self, test: Labelled, val: Labelled | None, *notes: str) -> EpisodeData:
-        from illposed.ptmap.episodes import TEST, VALIDATION, Sampler
+        from illposed.ptmap.episodes import samplers
 
-        samplers = Sampler(self, test, TEST), Sampler(self, val, VALIDATION) if val else None
+        found = samplers(self, test, val)  # first, so that too few classes are reported without waiting
         from illposed.ptmap.data import EpisodeData
 
-        return EpisodeData(*samplers, notes)
+        return EpisodeData(*found, notes)
 
 
 class FeaturesConfig(EpisodesConfig):
@@ -55,21 +63,34 @@ class FeaturesConfig(EpisodesConfig):
         return self.build_from(read_features(self.path), read_features(self.val_path) if self.val_path else None)
 
 
-class ImagesConfig(EpisodesConfig):
-    path: Input
-    val_path: Input | None = None
+class BackboneConfig(EpisodesConfig):
     backbone: str = "resnet18.a1_in1k"
     image_size: Annotated[int, Field(ge=32, le=1024)] | None = None
 
     def files(self, path: Path) -> list[Path]:
         return image_files(path)
 
+    def fetch(self) -> None:
+        from illposed.ptmap.backbone import weights_file
+
+        weights_file(self.backbone)
+
     def build(self) -> EpisodeData:
         from illposed.ptmap.backbone import read_class_folders
 
-        test = read_class_folders(self.path, self.backbone, self.image_size)
-        val = read_class_folders(self.val_path, self.backbone, self.image_size) if self.val_path else None
-        return self.build_from(test, val, f"Pretrained backbone: {self.backbone}, which may have seen these classes")
+        sets = {key: read_class_folders(path, self.backbone, self.image_size) for key, path in self.inputs().items()}
+        note = f"Pretrained backbone: {self.backbone}, which may have seen these classes"
+        return self.build_from(sets["path"], sets.get("val_path"), note)
+
+
+class ImagesConfig(BackboneConfig):
+    path: Input
+    val_path: Input | None = None
+
+
+class CifarFsConfig(BackboneConfig):
+    def inputs(self) -> dict[str, Path]:
+        return {"path": CIFAR_FS.folder() / "novel", "val_path": CIFAR_FS.folder() / "val"}
 
 
 class DigitsConfig(EpisodesConfig):

@@ -1,5 +1,6 @@
 """Drawing episodes: a few classes, their labelled support items, and queries in no telling order."""
 
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from illposed.core.errors import UserError
 from illposed.ptmap.config import EpisodesConfig
 from illposed.ptmap.features import Labelled
 
-TEST, VALIDATION = range(2)  # random streams
+TEST, VALIDATION, CLASSES = range(3)  # random streams
 ITEMS_IN_A_BATCH = 80_000
 
 
@@ -18,14 +19,39 @@ class Episodes(NamedTuple):
     rows: np.ndarray  # (episodes, support + queries): rows of the feature matrix
     support_labels: np.ndarray  # (support,)
     query_labels: np.ndarray  # (episodes, queries)
+    fingerprint: np.ndarray  # (episodes,): equal for the same items in the same roles
+
+
+def samplers(config: EpisodesConfig, test: Labelled, val: Labelled | None) -> tuple["Sampler", "Sampler | None"]:
+    """For testing and for validation. The two never share a class."""
+    test_classes, val_classes = _classes(test), _classes(val) if val else []
+    if val is None and config.val_fraction:
+        if len(test_classes) < 2 * config.ways:
+            raise UserError(
+                f"{test.source} has {len(test_classes)} classes: too few to set {config.ways} aside for validation. "
+                "Give data.val_path, or lower data.ways."
+            )
+        count = min(max(config.ways, round(config.val_fraction * len(test_classes))), len(test_classes) - config.ways)
+        shuffled = [
+            test_classes[place]
+            for place in np.random.default_rng([config.seed, CLASSES]).permutation(len(test_classes))
+        ]
+        val, val_classes, test_classes = test, shuffled[:count], shuffled[count:]
+    elif val and val.digest == test.digest:
+        raise UserError("data.val_path holds the test items. Give other classes, or leave it out.")
+    return Sampler(config, test, test_classes, TEST), Sampler(config, val, val_classes, VALIDATION) if val else None
+
+
+def _classes(labelled: Labelled) -> list[np.ndarray]:
+    """The rows of each, in the order in which they first appear, so that the spelling of labels changes nothing."""
+    _, classes, sizes = np.unique(labelled.labels, return_inverse=True, return_counts=True)
+    return sorted(np.split(np.argsort(classes, kind="stable"), np.cumsum(sizes)[:-1]), key=lambda rows: rows[0])
 
 
 class Sampler:
-    def __init__(self, config: EpisodesConfig, labelled: Labelled, stream: int) -> None:
+    def __init__(self, config: EpisodesConfig, labelled: Labelled, members: list[np.ndarray], stream: int) -> None:
         self.config, self.labelled, self.stream = config, labelled, stream
-        _, classes, sizes = np.unique(labelled.labels, return_inverse=True, return_counts=True)
-        members = np.split(np.argsort(classes, kind="stable"), np.cumsum(sizes)[:-1])
-        members.sort(key=lambda rows: rows[0])  # so that the spelling of labels does not change the episodes
+        sizes = [len(rows) for rows in members]
         needed = config.shots + config.queries
         self.classes = [rows for rows in members if len(rows) >= needed]
         if len(sizes) < config.ways:
@@ -41,7 +67,8 @@ class Sampler:
         self.summary = f"{len(self.classes):,} classes and {sum(map(len, self.classes)):,} items of {labelled.source}"
         if small := len(sizes) - len(self.classes):
             self.summary += f"; {small:,} classes with fewer than {needed} items are left out"
-        self.starts = range(0, config.episodes, max(1, ITEMS_IN_A_BATCH // (config.ways * needed)))
+        episodes = config.episodes if stream == TEST else min(config.episodes, config.val_episodes)
+        self.starts = range(0, episodes, max(1, ITEMS_IN_A_BATCH // (config.ways * needed)))
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -50,9 +77,11 @@ class Sampler:
         generator = np.random.default_rng([self.config.seed, self.stream])
         support_labels = np.arange(self.config.ways).repeat(self.config.shots)
         for start in self.starts:
-            item = np.arange(start, min(start + self.starts.step, self.config.episodes))
+            item = np.arange(start, min(start + self.starts.step, self.starts.stop))
             rows, query_labels = zip(*(self._draw(generator) for _ in item), strict=True)
-            yield Episodes(item, np.stack(rows), support_labels, np.stack(query_labels))
+            context = zlib.crc32(support_labels.tobytes() + self.labelled.digest.encode())
+            fingerprint = np.array([zlib.crc32(each.tobytes(), context) for each in rows])
+            yield Episodes(item, np.stack(rows), support_labels, np.stack(query_labels), fingerprint)
 
     def _draw(self, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         ways, shots = self.config.ways, self.config.shots

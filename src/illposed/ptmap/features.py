@@ -1,5 +1,6 @@
 """Labelled feature vectors, from `.npz`, a table or the authors' `output.plk`."""
 
+import hashlib
 import pickle
 import zipfile
 from collections.abc import Callable
@@ -27,6 +28,7 @@ class Labelled:
     """Labels are known at once. Features may take a backbone to find, so they are asked for on a named device."""
 
     source: str
+    digest: str  # of the items, so that episodes from one set of images match whatever the backbone
     labels: np.ndarray
     features: Callable[[str], np.ndarray]
 
@@ -62,7 +64,7 @@ def _checked(source: str, features: np.ndarray, labels: np.ndarray) -> Labelled:
         raise UserError(
             f"{source} has missing or infinite features in items {listing(bad, most=5)}, from 0. Remove them."
         )
-    return Labelled(source, labels, lambda device: features)
+    return Labelled(source, hashlib.sha256(features.tobytes()).hexdigest(), labels, lambda device: features)
 
 
 def _read_npz(path: Path) -> tuple[np.ndarray, np.ndarray]:

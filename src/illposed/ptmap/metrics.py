@@ -14,6 +14,6 @@ def half_interval(accuracies: np.ndarray) -> float:
 
 def metrics(columns: Sequence[str]) -> list[Metric]:
     return [
-        Metric("accuracy", ("accuracy",), np.mean, "higher", "%"),
+        Metric("accuracy", ("accuracy",), np.mean, "higher", "%", matched_on=("episode",)),
         Metric("accuracy_ci95", ("accuracy",), half_interval, None, "%"),
     ]

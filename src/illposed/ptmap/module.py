@@ -53,7 +53,8 @@ class Classifier(Learner):
         features, episodes = batch
         rows, labels = (torch.from_numpy(each).to(self.device) for each in (episodes.rows, episodes.support_labels))
         predicted = self(features, rows, labels).max(1).indices.cpu().numpy()
-        return {"item": episodes.item, "accuracy": 100 * (predicted == episodes.query_labels).mean(axis=1)}
+        accuracy = 100 * (predicted == episodes.query_labels).mean(axis=1)
+        return {"item": episodes.item, "episode": episodes.fingerprint, "accuracy": accuracy}
 
     def save(self, folder: Path) -> None:
         manifest = {"kind": self.config.kind, "config": self.config.model_dump(by_alias=True)}
@@ -62,7 +63,7 @@ class Classifier(Learner):
     def figures(self, data: Any, scores: pd.DataFrame) -> Figures:
         from illposed.ptmap.figures import figures
 
-        return figures(data.test.features, self.transform, scores)
+        return figures(scores, data.test.sampler.config.ways * data.test.sampler.config.queries)
 
 
 def weighted_means(support: Tensor, plan: Tensor) -> Tensor:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import PositiveInt
 
 from illposed.mdn.config import Recogniser, SamplesConfig
 from illposed.water.bands import reflectance_columns
+from illposed.water.gloria import GLORIA
 
 if TYPE_CHECKING:
     from illposed.mdn.data import TableData
@@ -30,3 +32,15 @@ class SimulatedConfig(SamplesConfig):
 
         table = Table(from_frame(simulate(self.rows, self.seed)).cells, source="the simulated table")
         return self.build_from(table, notes=["Simulated data: spectra from a bio-optical model, not measurements"])
+
+
+class GloriaConfig(SamplesConfig):
+    sensor: Literal["msi", "oli"] = "msi"
+
+    def inputs(self) -> dict[str, Path]:
+        return {"gloria": GLORIA.folder() / f"{self.sensor}.csv"}
+
+    def build(self) -> TableData:
+        from illposed.core.tables import read_table
+
+        return self.build_from(read_table(self.inputs()["gloria"]), notes=["Data: GLORIA (Lehmann et al. 2023)"])

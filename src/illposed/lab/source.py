@@ -1,34 +1,16 @@
-"""Hashes of values, of data files and of source code."""
+"""Hashes of the source code that computes a run."""
 
 import functools
 import hashlib
-import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from illposed.core.errors import UserError
+from illposed.core.hashing import digest_of
 
-LENGTH = 12
 PACKAGE = Path(__file__).parents[1]
 _confirmed: set[Path] = set()
-
-
-def digest_of(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:LENGTH]
-
-
-def data_digest(path: Path, files: list[Path]) -> str:
-    """Of a file's content, or of the names and contents of a folder's files."""
-    if not path.is_dir():
-        return _file_digest(path)
-    listed = [(file.relative_to(path).as_posix(), _file_digest(file)) for file in files]
-    return hashlib.sha256(json.dumps(listed).encode()).hexdigest()
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def source_digest(place: Path) -> str:
@@ -38,14 +20,19 @@ def source_digest(place: Path) -> str:
     )
 
 
-def confirm_source(place: Path) -> None:
+def confirm_source(places: Iterable[Path]) -> None:
     """Methods import late, so a module may have been edited between its digest and its import."""
-    imported = {getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())}
-    for file, digest in _first_sight(place).items():
+    imported = _imported_files(len(sys.modules))
+    for file, digest in (each for place in places for each in _first_sight(place).items()):
         if file not in _confirmed and str(file) in imported:
             if _code_digest(file) != digest:
                 raise UserError(f"{file} was edited while this command was starting. Run the command again.")
             _confirmed.add(file)
+
+
+@functools.lru_cache(maxsize=1)
+def _imported_files(modules: int) -> set[str | None]:
+    return {getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())}
 
 
 @functools.cache

@@ -1,0 +1,11 @@
+# GLORIA's in situ spectra. Its targets are Chla, TSS, aCDOM440 and Secchi_depth; data.group=Site_name holds out sites.
+_target_: illposed.water.config.GloriaConfig
+sensor: msi  # or oli
+targets: [Chla]
+features: null
+group: null
+test_fraction: 0.2
+val_fraction: 0.1
+seed: 0
+recogniser:
+  _target_: illposed.water.config.Reflectance

@@ -1,0 +1,8 @@
+# Tests on CIFAR-FS's 20 novel classes, and validates on its 16 validation classes.
+defaults:
+  - ptmap/digits@_here_
+  - _self_
+
+_target_: illposed.ptmap.config.CifarFsConfig
+backbone: resnet18.a1_in1k
+image_size: 128

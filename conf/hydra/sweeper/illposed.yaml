@@ -1,0 +1,2 @@
+_target_: hydra_plugins.illposed_sweeper.IllposedSweeper
+params: null

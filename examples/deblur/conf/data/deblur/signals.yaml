@@ -1,0 +1,3 @@
+_target_: deblur.config.SignalsConfig
+noise: 0.05
+seed: 0

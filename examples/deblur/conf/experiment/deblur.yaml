@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /model: deblur/filter
+  - override /data: deblur/signals

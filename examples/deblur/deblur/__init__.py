@@ -1,0 +1,1 @@
+"""A fourth method, outside the package: a linear filter that undoes a blur."""

@@ -1,0 +1,64 @@
+"""`illposed rerun`: a record computed again from nothing, in a scratch folder."""
+
+import logging
+import math
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from unittest.mock import patch
+
+from illposed.core.errors import UserError, listing
+from illposed.lab.config import check
+from illposed.lab.identity import Identity
+from illposed.lab.outputs import Outputs
+from illposed.lab.record import Run, flatten
+from illposed.lab.registry import registered_packages
+from illposed.lab.runner import Runner, Workbench
+from illposed.lab.sections import Section
+from illposed.lab.tracking import Mirror
+
+log = logging.getLogger(__name__)
+EXACT, LOOSE = 1e-6, 0.02
+
+
+def rerun(run: Run, allows: Callable[[str], bool], tolerance: float | None) -> tuple[Section, bool]:
+    """The metrics side by side, and whether they match."""
+    config, origin, recorded = run.config, run.provenance, run.result
+    targets = [str(value) for key, value in flatten(config).items() if key.rpartition(".")[2] == "_target_"]
+    foreign = [target for target in targets if target.partition(".")[0] not in registered_packages()]
+    if foreign and not allows(
+        f"This record imports {listing(foreign)}, which no registered method holds. Run that code?"
+    ):
+        raise UserError("Nothing was run. Pass --yes if you trust this record.")
+    hardware, timed = origin["hardware"], config["trainer"]["max_time"] is not None
+    config["trainer"] |= {"accelerator": hardware["device"], "precision": hardware["precision"]}
+    config["trainer"] |= {"max_steps": recorded["steps"], "max_time": None} if timed else {}
+    job = check(config, tests="test" in origin["stages"])
+    identity = Identity.of(job)
+    if changed := [f"data.{key}" for key, digest in origin["data"].items() if identity.data.get(key) != digest]:
+        raise UserError(f"The content of {listing(changed)} has changed since run {run.id}. Restore it to rerun.")
+
+    import torch
+
+    torch.set_num_threads(min(hardware["threads"], os.cpu_count() or 1))
+    with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, ILLPOSED_OUTPUTS=scratch):
+        outputs = Outputs(Path(scratch))
+        found = Runner(job, Workbench(outputs, Mirror(outputs, enabled=False))).finish().result["metrics"]
+
+    is_exact = not timed and hardware["device"] == "cpu"
+    tolerance = tolerance if tolerance is not None else EXACT if is_exact else LOOSE
+    keys = list(recorded["metrics"]) if is_exact else [recorded["headline"]]
+    pairs = {key: (recorded["metrics"][key], found.get(key, math.nan)) for key in keys}
+    matches = {key: math.isclose(*pair, rel_tol=tolerance, abs_tol=1e-12) for key, pair in pairs.items()}
+    rows = [
+        (key, *(f"{value:.8g}" for value in pair), "match" if matches[key] else "DIFFERS")
+        for key, pair in pairs.items()
+    ]
+    notes = [f"The relative tolerance is {tolerance:g}."]
+    notes += [
+        "A budget in time, or a GPU, does not repeat exactly: the same number of steps was run, and the headline compared."
+    ] * (not is_exact)
+    if edited := [name for name, digest in identity.source.items() if origin["source"].get(name) != digest]:
+        notes.append(f"The code of {listing(edited)} has changed since the record was made.")
+    return Section(f"Run {run.id}", ("metric", "recorded", "again", ""), rows, notes), all(matches.values())

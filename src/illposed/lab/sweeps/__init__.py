@@ -1,0 +1,1 @@
+"""Grids, searches and paper tables: many runs from one command."""

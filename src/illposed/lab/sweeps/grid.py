@@ -1,0 +1,112 @@
+"""A grid: every cell that is not finished is run, and one that fails stops no other."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from illposed.core.errors import UserError
+from illposed.core.hashing import digest_of
+from illposed.core.protocol import Method
+from illposed.lab.arms import arms_of
+from illposed.lab.comparison import comparison_sections
+from illposed.lab.config import check
+from illposed.lab.record import Run
+from illposed.lab.report import run_figures, write_page
+from illposed.lab.runner import Runner, Workbench, cause_of
+from illposed.lab.sections import Section
+from illposed.lab.summary import headline
+from illposed.lab.sweeps.launching import Launcher
+from illposed.lab.sweeps.record import Member, Sweep
+from illposed.lab.terminal import print_sections
+
+log = logging.getLogger(__name__)
+MOST_CELLS = 10_000
+
+
+@dataclass(frozen=True)
+class Cell:
+    sweep: Sweep
+    member: Member
+    config: dict[str, Any]
+
+    def __call__(self, bench: Workbench) -> None:
+        def started(run: Run) -> None:
+            self.sweep.add(replace(self.member, run=run.id))
+
+        runner = None
+        try:
+            runner = Runner(check(self.config), bench)
+            run = runner.finish(on_start=started)
+        except Exception as error:
+            log.warning("Failed: %s: %s", self.member.label, cause_of(error))
+            self.sweep.add(replace(self.member, run=runner.run.id if runner else None, cause=cause_of(error)))
+        else:
+            log.info("%s: %s", self.member.label or run.id, headline(run))
+            self.sweep.add(replace(self.member, run=run.id))
+
+
+@contextmanager
+def computed_grid(
+    launcher: Launcher, configs: Sequence[dict[str, Any]], labels: Sequence[str], kind: str, name: str | None
+) -> Iterator[tuple[Sweep, list[Method]]]:
+    """Yields the sweep and its methods to be reported on, and then raises if a cell failed."""
+    if len(configs) > MOST_CELLS:
+        raise UserError(f"This grid has {len(configs):,} cells, and the limit is {MOST_CELLS:,}. Try a search.")
+    runners = [_plan(config, launcher.bench) for config in configs]
+    valid = [runner for runner in runners if isinstance(runner, Runner)]
+    if not valid:
+        raise UserError(str(runners[0]))
+    identities = [[each.identity.keys, each.identity.source] if isinstance(each, Runner) else each for each in runners]
+    sweep = launcher.outputs.sweep(digest_of([kind, identities]))
+    with launcher.recording(sweep, kind, valid[0].job.method.name, name):
+        pending = []
+        for number, (runner, config, label) in enumerate(zip(runners, configs, labels, strict=True)):
+            member = Member(str(number), label)
+            if isinstance(runner, str):
+                member = replace(member, cause=runner)
+            elif runner.run.is_finished:
+                runner.run.add_name(runner.job.name)
+                member = replace(member, run=runner.run.id)
+            else:
+                if not launcher.is_local:
+                    runner.job.data.fetch()
+                pending.append(Cell(sweep, member, config))
+            sweep.add(member)
+        log.info("Sweep %s: %d cells, %d already finished.", sweep.id, len(configs), len(valid) - len(pending))
+        launcher.launch(sweep, pending)
+        yield sweep, [runner.job.method for runner in valid]
+        if failed := failures(sweep).rows:
+            raise UserError(
+                f"{len(failed)} of {len(configs)} cells failed. Repeat the command to try those alone again."
+            )
+
+
+def _plan(config: dict[str, Any], bench: Workbench) -> Runner | str:
+    try:
+        return Runner(check(config), bench)
+    except UserError as error:
+        return str(error)
+
+
+def failures(sweep: Sweep) -> Section:
+    unfinished = (member for member in sweep.members() if not ((run := sweep.run_of(member)) and run.is_finished))
+    return Section(
+        "Failed", ("cell", "cause"), [(each.label, each.cause or "it did not finish") for each in unfinished]
+    )
+
+
+def run_grid(launcher: Launcher, configs: Sequence[dict[str, Any]], labels: Sequence[str]) -> None:
+    names = {config["name"] for config in configs}
+    name = str(names.pop()) if len(names) == 1 and None not in names else None
+    configs = [config | {"name": None} for config in configs] if name else configs  # a shared name is the sweep's
+    with computed_grid(launcher, configs, labels, "grid", name) as (sweep, methods):
+        arms, failed = arms_of([sweep], methods), failures(sweep)
+        sections = [*comparison_sections(arms), *[failed] * bool(failed.rows)]
+        title = f"Sweep {sweep.name or sweep.id}: {len(configs) - len(failed.rows)} of {len(configs)} cells finished"
+        ending = [Section(command=sweep.provenance["command"]), *run_figures({arm.label: arm.runs[0] for arm in arms})]
+        write_page(sweep.report, title, [*sections, *ending])
+        print(title)
+        print_sections(sections)
+        print(f"Report: {sweep.report}\n{sweep.folder}")

@@ -1,0 +1,156 @@
+"""Handing work to Hydra's launchers: in this process, in a pool of them, or to Slurm."""
+
+import functools
+import logging
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from omegaconf import DictConfig
+
+from illposed.core.errors import UserError
+from illposed.core.files import write_json
+from illposed.lab.config import TrackingConfig
+from illposed.lab.outputs import Outputs
+from illposed.lab.provenance import origin
+from illposed.lab.runner import Workbench, cause_of
+from illposed.lab.sweeps.record import FORMAT, Sweep
+from illposed.lab.terminal import log_to_stderr
+from illposed.lab.tracking import Mirror
+
+log = logging.getLogger(__name__)
+Work = Callable[[Workbench], None]  # it reports through the sweep's folder, which outlives any process
+MIRROR_SECONDS = 5.0
+
+
+class Launcher:
+    def __init__(self, context: Any, master: DictConfig, tracking: TrackingConfig) -> None:
+        self.context, self.master, self.tracking = context, master, tracking
+        self.outputs = Outputs.from_environment()
+        self.bench = Workbench(self.outputs, Mirror(self.outputs, tracking.enabled, tracking.experiment))
+        self.kind = master.hydra.launcher._target_.rpartition(".")[2]
+
+    @property
+    def is_local(self) -> bool:
+        return self.kind in ("BasicLauncher", "JoblibLauncher", "LocalLauncher")
+
+    @property
+    def usual_workers(self) -> int:
+        if self.kind == "JoblibLauncher":
+            return joblib.effective_n_jobs(self.master.hydra.launcher.n_jobs)
+        return joblib.cpu_count() if self.kind == "LocalLauncher" else 1
+
+    @contextmanager
+    def recording(self, sweep: Sweep, kind: str, method: str, name: str | None) -> Iterator[None]:
+        with self.outputs.turn(sweep):
+            (sweep.folder / "members").mkdir(parents=True, exist_ok=True)
+            facts = {"format": FORMAT, "kind": kind, "method": method, "tracking": self.tracking.model_dump()}
+            write_json(sweep.folder / "provenance.json", origin(sweep) | facts)
+            sweep.set_status("running")
+            sweep.add_name(name)
+            self.bench.mirror.sweep = sweep
+            try:
+                yield
+                sweep.set_status("finished")
+            except BaseException as error:
+                sweep.set_status("failed", cause=cause_of(error), interrupted=not isinstance(error, Exception))
+                raise
+            finally:
+                self.bench.mirror.sync(sweep)
+
+    def launch(self, sweep: Sweep, works: Sequence[Work], at_once: bool = False) -> None:
+        if not works:
+            return
+        self.bench.mirror.sync(sweep)
+        if self.kind == "BasicLauncher" and not (at_once and len(works) > 1):
+            for work in works:
+                work(self.bench)
+            return
+        workers = min(len(works), len(works) if at_once else self.usual_workers)
+        # submitit's local launcher starts all of its jobs at once, so it gets one for each core.
+        jobs = workers if self.kind == "LocalLauncher" else len(works)
+        threads = max(1, joblib.cpu_count() // workers) if self.is_local else None
+        dispatch = _Dispatch([works[start::jobs] for start in range(jobs)], self.outputs.root, threads)
+        with self._mirroring(sweep):
+            try:
+                self._hand_over(sweep, dispatch)
+            except UserError:
+                raise
+            except Exception as error:
+                raise UserError(
+                    f"The launcher lost a worker: {cause_of(error)[:600]}\nRepeat the command to continue."
+                ) from error
+
+    def _hand_over(self, sweep: Sweep, dispatch: "_Dispatch") -> None:
+        if self.kind == "BasicLauncher":
+            joblib.Parallel(len(dispatch.jobs))(
+                joblib.delayed(dispatch.run)(number) for number in range(len(dispatch.jobs))
+            )
+            return
+        self.master.hydra.sweep.dir = str(sweep.folder / "launcher")
+        log.info("Handing %d jobs to %s.", len(dispatch.jobs), self.kind)
+        launcher = Plugins.instance().instantiate_launcher(self.context, dispatch, self.master)
+        for returned in launcher.launch([[] for _ in dispatch.jobs], initial_job_idx=0):
+            _ = returned.return_value  # raises what the job raised
+
+    @contextmanager
+    def _mirroring(self, sweep: Sweep) -> Iterator[None]:
+        """Workers never open MLflow: SQLite must not be shared between nodes."""
+        done = threading.Event()
+
+        def follow() -> None:
+            while not done.wait(MIRROR_SECONDS):
+                self.bench.mirror.sync(sweep)
+
+        thread = threading.Thread(target=follow, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+
+@dataclass
+class _Dispatch:
+    """The task function that a launcher gets. Its jobs differ only in their number."""
+
+    jobs: list[Sequence[Work]]
+    root: Path
+    threads: int | None
+
+    def __call__(self, config: DictConfig) -> None:
+        self.run(HydraConfig.get().job.num)
+
+    def run(self, number: int) -> None:
+        os.environ["ILLPOSED_OUTPUTS"] = str(self.root)
+        bench = _worker_bench(self.root)
+        if self.threads:
+            import torch
+
+            torch.set_num_threads(self.threads)
+        for work in self.jobs[number]:
+            work(bench)
+
+
+@functools.cache
+def _worker_bench(root: Path) -> Workbench:
+    log_to_stderr()
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=_leave_with, args=(parent.pid,), daemon=True).start()
+    return Workbench(Outputs(root), Mirror(Outputs(root), enabled=False))
+
+
+def _leave_with(parent: int) -> None:
+    """A pool's workers would outlive a parent that is killed, and hold on to its runs."""
+    while os.getppid() == parent:
+        threading.Event().wait(0.5)
+    os._exit(1)

@@ -1,0 +1,159 @@
+"""A search: trials on validation data, and then the best config scored once on test data."""
+
+import logging
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import optuna
+from omegaconf import DictConfig, OmegaConf
+from optuna.trial import FrozenTrial, TrialState
+
+from illposed.core.errors import UserError
+from illposed.core.hashing import digest_of
+from illposed.lab.config import check, dump, validate
+from illposed.lab.identity import Identity
+from illposed.lab.overrides import plain_config, unknown_key
+from illposed.lab.record import Run, flatten, write_yaml
+from illposed.lab.report import run_section, write_page
+from illposed.lab.runner import Runner
+from illposed.lab.sections import Section
+from illposed.lab.summary import headline
+from illposed.lab.sweeps.grid import Cell
+from illposed.lab.sweeps.launching import Launcher
+from illposed.lab.sweeps.record import BEST, Member, Sweep
+from illposed.lab.sweeps.space import SearchConfig, read_space
+from illposed.lab.sweeps.trials import Trials, describe
+from illposed.lab.terminal import print_sections
+
+log = logging.getLogger(__name__)
+TRIALS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Found:
+    sweep: Sweep
+    config: dict[str, Any]
+    run: Run
+    sections: list[Section]
+
+
+def set_aside_validation(config: DictConfig) -> None:
+    data = check({key: value for key, value in plain_config(config).items() if key != "search"}).data
+    before = dump(data)
+    for key, value in dump(data.for_search()).items():
+        if value != before[key]:
+            OmegaConf.update(config, f"data.{key}", value, force_add=True)
+
+
+def run_search(launcher: Launcher, config: DictConfig, given: Sequence[str]) -> None:
+    found = search(launcher, config, given)
+    print_sections(found.sections)
+    print(f"Best on test data, as run {found.run.id}: {headline(found.run)}")
+    print(f"Next: {_best_command(found.sweep)}\nReport: {found.sweep.report}\n{found.sweep.folder}")
+
+
+def search(launcher: Launcher, config: DictConfig, given: Sequence[str]) -> Found:
+    """A key among the `given` overrides keeps its value, and is not searched."""
+    settings = validate(SearchConfig, plain_config(config)["search"], "search")
+    base = OmegaConf.masked_copy(config, [str(key) for key in config if key != "search"])
+    name, base.name = check(plain_config(base)).name, None
+    set_aside_validation(base)
+    pinned = {line.partition("=")[0].lstrip("+") for line in given}
+    space = {key: axis for key, axis in read_space(settings.space).items() if key not in pinned}
+    if not space:
+        raise UserError("There is nothing left to search: search.space is empty, or all of its keys were given values.")
+    if unknown := [key for key in space if key not in flatten(plain_config(base))]:
+        raise UserError(f"In search.space: {unknown_key(unknown[0], base)}")
+    if tested := [key for key in space if key in ("data.seed", "data.val_fraction", "data.test_fraction")]:
+        raise UserError(f"{tested[0]} decides which items are held out for the test, so it cannot be searched.")
+
+    identity = Identity.of(job := check(plain_config(base), tests=False))
+    fixed = {key: value for key, value in identity.keys.items() if key not in space}
+    design = (
+        settings.model_dump(exclude={"trials", "workers", "space"}),
+        [(key, axis.model_dump()) for key, axis in space.items()],
+    )
+    sweep = launcher.outputs.sweep(digest_of(["search", fixed, identity.source, design]))
+    trials = Trials(sweep, settings, space, base)
+    with launcher.recording(sweep, "search", job.method.name, name):
+        study = trials.open()
+        missing = max(trials.total, len(study.trials)) - sum(trial.state.is_finished() for trial in study.trials)
+        log.info("Search %s: %d trials, %d to go.", sweep.id, trials.total, missing)
+        if missing:
+            job.data.fetch()
+            if not launcher.bench.data(identity).val:  # a mistake in the data would otherwise fail every trial
+                raise UserError("These data have no validation items, and a search may look at nothing else.")
+        launcher.launch(sweep, [trials] * min(missing, settings.workers or launcher.usual_workers), at_once=True)
+        ranked = _ranked(study, sweep)
+        best = trials.config_at(ranked[0].params)
+        write_yaml(sweep.folder / "best.yaml", {"defaults": ["config", "_self_"]} | best)
+        run = _score(launcher, sweep, best, describe(ranked[0].params))
+        sections = _report(trials, study, ranked, run)
+    return Found(sweep, best, run, sections)
+
+
+def _ranked(study: optuna.Study, sweep: Sweep) -> list[FrozenTrial]:
+    """By the first objective, and then by the others."""
+    complete = study.get_trials(states=[TrialState.COMPLETE])
+    if not complete:
+        ((cause, _),) = Counter(member.cause for member in sweep.members()).most_common(1) or [(None, 0)]
+        raise UserError(
+            f"No trial succeeded. Most failed like this: {cause}\nMend it, or delete {sweep.folder} to start again."
+        )
+    signs = [1 if direction == optuna.study.StudyDirection.MINIMIZE else -1 for direction in study.directions]
+    return sorted(complete, key=lambda trial: [sign * value for sign, value in zip(signs, trial.values, strict=True)])
+
+
+def _score(launcher: Launcher, sweep: Sweep, config: dict[str, Any], label: str) -> Run:
+    known = Runner(check(config), launcher.bench).run
+    sweep.add(Member(BEST, label, known.id))
+    if not known.is_finished:
+        launcher.launch(sweep, [Cell(sweep, Member(BEST, label), config)])
+    if not sweep.results():
+        raise UserError(
+            f"The best config failed on test data: {next(each.cause for each in sweep.members() if each.key == BEST)}"
+        )
+    return sweep.results()[0]
+
+
+def _best_command(sweep: Sweep) -> str:
+    return shlex.join(["illposed", "run", "--config-dir", str(sweep.folder), "--config-name", "best"])
+
+
+def _report(trials: Trials, study: optuna.Study, ranked: list[FrozenTrial], run: Run) -> list[Section]:
+    from illposed.lab.figures import save_figures
+    from illposed.lab.sweeps.figures import study_figures
+
+    sweep = trials.sweep
+    names = [
+        run.result["headline"].replace("test/", "val/", 1) if key == "headline" else key
+        for key in trials.search.directions
+    ]
+    front = {trial.number for trial in study.best_trials}
+    shown = [trial for trial in ranked if trial.number in front] if len(names) > 1 else ranked[:TRIALS_SHOWN]
+    rows = [
+        [
+            str(each.number),
+            *(f"{value:.4g}" for value in each.values),
+            *(describe({"": each.params[key]})[1:] for key in trials.space),
+        ]
+        for each in shown
+    ]
+    counts = Counter(trial.state for trial in study.trials)
+    notes = [
+        f"{len(study.trials)} trials: {counts[TrialState.COMPLETE]} complete, {counts[TrialState.PRUNED]} pruned, {counts[TrialState.FAIL]} failed.",
+        "The best validation score was picked from many, so it flatters. The test score does not.",
+    ]
+    failed = {str(trial.number) for trial in study.trials if trial.state == TrialState.FAIL}
+    notes += [f"Trial {each.key} failed: {each.cause}" for each in sweep.members() if each.key in failed][:3]
+    best = Section(
+        "The Pareto front" if len(names) > 1 else "The best trials", ["trial", *names, *trials.space], rows, notes
+    )
+    save_figures(study_figures(study, trials.space, names), sweep.folder / "figures")
+    scored = replace(run_section(run), heading="The best config, on test data", command=_best_command(sweep))
+    page = [best, Section(figures=sweep.figures, command=sweep.provenance["command"]), scored]
+    write_page(sweep.report, f"Search {sweep.name or sweep.id}", page)
+    return [best]

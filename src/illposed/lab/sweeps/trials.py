@@ -1,0 +1,170 @@
+"""Workers that ask, run and tell, over one Optuna journal. Any of them may be killed at any moment."""
+
+import copy
+import logging
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import optuna
+from filelock import FileLock, Timeout
+from omegaconf import DictConfig, OmegaConf
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import TrialState
+
+from illposed.core.errors import UserError, suggestion
+from illposed.lab.config import Job, check
+from illposed.lab.overrides import plain_config
+from illposed.lab.record import POINT_KEYS, Point, Run
+from illposed.lab.runner import Runner, Workbench, cause_of
+from illposed.lab.sweeps.record import Member, Sweep
+from illposed.lab.sweeps.space import SearchConfig, Space, grid_points
+
+log = logging.getLogger(__name__)
+STUDY = "study"
+LAST_PRUNING = 8  # of ten validations: later there is little left to save
+
+
+class PrunedError(UserError):
+    pass
+
+
+class _JournalLock:
+    """One that the system frees when its holder dies, and that drops the half-written line that the holder may leave."""
+
+    def __init__(self, journal: Path) -> None:
+        self.journal, self.lock = journal, FileLock(journal.with_suffix(".lock"))
+
+    def acquire(self) -> bool:
+        self.lock.acquire()
+        with self.journal.open("r+b") as file:
+            if file.seek(0, os.SEEK_END) and (file.seek(-1, os.SEEK_END), file.read(1))[1] != b"\n":
+                file.truncate(self.journal.read_bytes().rfind(b"\n") + 1)
+        return True
+
+    def release(self) -> None:
+        self.lock.release()
+
+
+@dataclass(frozen=True)
+class Trials:
+    sweep: Sweep
+    search: SearchConfig
+    space: Space
+    base: DictConfig
+
+    def open(self) -> optuna.Study:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
+        journal = self.sweep.folder / "journal.log"
+        storage = JournalStorage(JournalFileBackend(str(journal), _JournalLock(journal)))  # type: ignore[arg-type]
+        pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=4)
+        if optuna.get_all_study_names(storage):
+            return optuna.load_study(study_name=STUDY, storage=storage, pruner=pruner)
+        return optuna.create_study(
+            study_name=STUDY, storage=storage, pruner=pruner, directions=list(self.search.directions.values())
+        )
+
+    @property
+    def total(self) -> int:
+        return len(grid_points(self.space, self.search)) if self.search.sampler == "grid" else self.search.trials
+
+    def config_at(self, params: dict[str, Any]) -> dict[str, Any]:
+        config = copy.deepcopy(self.base)
+        for key, value in params.items():
+            OmegaConf.update(config, key, value)
+        return plain_config(config)
+
+    def job_at(self, params: dict[str, Any]) -> Job:
+        return check(self.config_at(params), tests=False)
+
+    def __call__(self, bench: Workbench) -> None:
+        study = self.open()
+        while claimed := self._claim(study, bench):
+            trial, claim = claimed
+            try:
+                self._run(study, trial, bench)
+            finally:
+                claim.release()
+
+    def _claim(self, study: optuna.Study, bench: Workbench) -> tuple[optuna.Trial, FileLock] | None:
+        """A running trial whose lock is free has lost its worker, and is taken up before any new one is asked for."""
+        with bench.outputs.lock(f"{self.sweep.id}-ask"):
+            known = study.get_trials(deepcopy=False)
+            for number in [each.number for each in known if each.state == TrialState.RUNNING] + [len(known)]:
+                claim = bench.outputs.lock(f"{self.sweep.id}-{number}")
+                try:
+                    claim.acquire(timeout=0)
+                except Timeout:
+                    continue
+                study.sampler = self._sampler(number)
+                if number == len(known) < self.total:
+                    return study.ask(), claim
+                if number < len(known) and study.get_trials(deepcopy=False)[number].state == TrialState.RUNNING:
+                    return optuna.Trial(study, known[number]._trial_id), claim
+                claim.release()
+        return None
+
+    def _sampler(self, number: int) -> optuna.samplers.BaseSampler:
+        """Seeded by the trial's number: one seed would repeat its points in every worker and after every restart."""
+        seed = int(np.random.SeedSequence([self.search.seed, number]).generate_state(1)[0])
+        if self.search.sampler == "tpe":
+            return optuna.samplers.TPESampler(seed=seed, multivariate=True, constant_liar=True)
+        random = optuna.samplers.RandomSampler(seed)
+        points = grid_points(self.space, self.search)[number : number + 1] if self.search.sampler == "grid" else []
+        return optuna.samplers.PartialFixedSampler(points[0], random) if points else random
+
+    def _run(self, study: optuna.Study, trial: optuna.Trial, bench: Workbench) -> None:
+        params = {key: trial._suggest(key, axis.distribution()) for key, axis in self.space.items()}
+        key, label, runner = str(trial.number), describe(params), None
+
+        def started(run: Run) -> None:
+            self.sweep.add(Member(key, label, run.id))
+
+        try:
+            runner = Runner(self.job_at(params), bench)
+            run = runner.finish(started, lambda point: self._consider_pruning(trial, runner, point))
+            values = self.objectives_of(run)
+        except Exception as error:
+            self.sweep.add(Member(key, label, runner.run.id if runner else None, cause_of(error)))
+            study.tell(trial, state=TrialState.PRUNED if isinstance(error, PrunedError) else TrialState.FAIL)
+            log.info("Trial %s of %d: %s: %s", key, self.total, label, cause_of(error))
+        else:
+            self.sweep.add(Member(key, label, run.id))
+            study.tell(trial, values)
+            log.info("Trial %s of %d: %s: %s", key, self.total, label, ", ".join(f"{value:.4g}" for value in values))
+
+    def _consider_pruning(self, trial: optuna.Trial, runner: Runner, point: Point) -> None:
+        objective, *others = self.search.directions
+        metrics = [key for key in point if key not in POINT_KEYS]
+        name = next(iter(metrics), None) if objective == "headline" else objective
+        if self.search.pruner == "none" or others or not runner.job.trains or name not in metrics:
+            return
+        validations = sum(name in each for each in runner.run.curves())
+        with warnings.catch_warnings(action="ignore"):  # a continued trial may report a step again
+            trial.report(point[name], validations)
+        if validations <= LAST_PRUNING and trial.should_prune():
+            raise PrunedError(f"pruned at step {point['step']:,}, below the median trial")
+
+    def objectives_of(self, run: Run) -> Sequence[float]:
+        result = run.result
+        found = result["metrics"] | {
+            "headline": result["metrics"][result["headline"]],
+            "seconds": sum(result["seconds"].values()),
+        }
+        if unknown := [key for key in self.search.directions if key not in found]:
+            raise UserError(f"The objective {unknown[0]} has no finite value. {suggestion(unknown[0], found)}")
+        better = result["declared"][result["headline"].partition("/")[2]]["better"]
+        if self.search.directions.get("headline") == {"lower": "maximize", "higher": "minimize"}.get(better, ""):
+            raise UserError(f"{result['headline']} is better {better}, and search.objectives says otherwise.")
+        return [found[key] for key in self.search.directions]
+
+
+def describe(params: dict[str, Any]) -> str:
+    return " ".join(
+        f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}" for key, value in params.items()
+    )

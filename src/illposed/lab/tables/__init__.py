@@ -1,0 +1,1 @@
+"""Paper tables and ablations: one YAML file in, our figures beside the published ones out."""

@@ -1,0 +1,206 @@
+"""A table for the terminal, and as Markdown, CSV, LaTeX and HTML. In each, a label stays text."""
+
+import csv
+import html
+import io
+import re
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from illposed.core.files import write_text
+from illposed.core.tables import as_text
+from illposed.lab.arms import Arm, Measured
+from illposed.lab.comparison import caveats, decimals, with_interval
+from illposed.lab.report import run_figures, write_page
+from illposed.lab.sections import Bold, Section
+from illposed.lab.statistics import Estimate, estimate
+from illposed.lab.sweeps.record import Sweep
+from illposed.lab.tables.spec import Column, Row, TableSpec
+from illposed.lab.terminal import print_sections
+
+CSV_HEADER = (
+    "row",
+    "column",
+    "metric",
+    "mean",
+    "lower",
+    "upper",
+    "seeds",
+    "best",
+    "published",
+    "difference",
+    "source",
+    "status",
+    "runs",
+)
+LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "\n": " ",
+}
+LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One cell. It has no arm if a run of it failed."""
+
+    row: Row
+    column: Column
+    arm: Arm | None
+    measured: Measured | None
+    departures: list[str]
+    is_best: bool = False
+
+    @property
+    def ours(self) -> Estimate | None:
+        return estimate(self.measured.resampled) if self.measured else None
+
+    @property
+    def published(self) -> dict[str, float]:
+        return {
+            source: figures[self.column.label]
+            for source, figures in self.row.published.items()
+            if self.column.label in figures
+        }
+
+    def status(self, spec: TableSpec, source: str | None) -> str:
+        if not (ours := self.ours):
+            return "failed"
+        departures = [*self.departures, *filter(None, [source and spec.sources[source].differs])]
+        if departures or source is None:
+            return "not like for like: " * bool(source) + "; ".join(departures)
+        return "reproduced" if abs(ours.value - self.published[source]) <= ours.half_width else "outside our interval"
+
+
+def publish(spec: TableSpec, entries: list[Entry], failed: Section, folder: Path, sweep: Sweep) -> None:
+    table = _section(spec, entries)
+    write_text(folder / "table.md", _markdown(table))
+    write_text(folder / "table.tex", _latex(table))
+    write_text(folder / "table.csv", _csv(spec, entries))
+    shown = {f"{entry.row.label}, {entry.column.label}": entry.arm.runs[0] for entry in entries if entry.arm}
+    page = [
+        replace(table, heading="", command=sweep.provenance["command"]),
+        *[failed] * bool(failed.rows),
+        *run_figures(shown),
+    ]
+    write_page(sweep.report, spec.title, page)
+    shutil.copyfile(sweep.report, folder / "report.html")
+    print_sections([table, *[failed] * bool(failed.rows)])
+    print(folder)
+
+
+def _section(spec: TableSpec, entries: list[Entry]) -> Section:
+    width = len(spec.columns)
+    sources = [
+        [name for name in spec.sources if any(name in entry.published for entry in entries[start::width])]
+        for start in range(width)
+    ]
+    header = ["", *(label for column, own in zip(spec.columns, sources, strict=True) for label in (column.label, *own))]
+    marks = {
+        text: number
+        for number, text in enumerate(dict.fromkeys(text for entry in entries for text in entry.departures), 1)
+    }
+    rows = []
+    for start in range(0, len(entries), width):
+        cells = (
+            _cells(spec, entry, own, marks) for entry, own in zip(entries[start : start + width], sources, strict=True)
+        )
+        rows.append([entries[start].row.label, *(cell for each in cells for cell in each)])
+
+    metrics = dict.fromkeys(entry.measured.metric for entry in entries if entry.measured)
+    named = dict.fromkeys(metric.name + f" ({metric.unit})" * bool(metric.unit) for metric in metrics)
+    seeds = f"{len(spec.seeds)} seeds and the test items" if len(spec.seeds) > 1 else "the test items"
+    notes = [f"Test {', '.join(named)}, ± a 95 % interval over {seeds}. Bold: within noise of the best in its column."]
+    if len(spec.seeds) == 1 and any(entry.arm and entry.arm.trains for entry in entries):
+        notes.append("With one seed, training noise is unmeasured.")
+    for name, source in spec.sources.items():
+        unlike = f" Not like for like: {source.differs}" if source.differs else ""
+        notes.append(f"{name}: published in {source.citation}, with ours minus it in brackets.{unlike}")
+    notes += [f"[{number}] {text}" for text, number in marks.items()]
+    notes += [
+        note
+        for note in caveats([entry.arm.runs[0] for entry in entries if entry.arm])
+        if not note.startswith(("Budget", "Noise"))
+    ]
+    return Section(spec.title, header, rows, notes)
+
+
+def _cells(spec: TableSpec, entry: Entry, sources: list[str], marks: dict[str, int]) -> list[str]:
+    if not (ours := entry.ours):
+        return ["failed", *(f"{entry.published[name]:g}" if name in entry.published else "" for name in sources)]
+    own = with_interval(ours) + "".join(f" [{marks[text]}]" for text in entry.departures)
+    beside = {
+        name: f"{figure:g} ({ours.value - figure:+.{decimals(ours)}f}{', reproduced' * (entry.status(spec, name) == 'reproduced')})"
+        for name, figure in entry.published.items()
+    }
+    return [Bold(own) if entry.is_best else own, *(beside.get(name, "") for name in sources)]
+
+
+def _markdown(table: Section) -> str:
+    def text(cell: str) -> str:
+        plain = re.sub(r"([\\`*_\[\]|~$])", r"\\\1", html.escape(cell, quote=False)).replace("\n", " ")
+        return f"**{plain}**" if isinstance(cell, Bold) else plain
+
+    header, *rows = (f"| {' | '.join(map(text, row))} |" for row in (table.header, *table.rows))
+    notes = (f"- {text(note)}" for note in table.notes)
+    return "\n".join(
+        [f"**{text(table.heading)}**", "", header, "|---" * len(table.header) + "|", *rows, "", *notes, ""]
+    )
+
+
+def _latex(table: Section) -> str:
+    def text(cell: str) -> str:
+        plain = cell.translate(str.maketrans(LATEX))
+        return rf"\textbf{{{plain}}}" if isinstance(cell, Bold) else plain
+
+    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
+    opening = [
+        r"% Needs \usepackage{booktabs}",
+        r"\begin{table}",
+        r"\centering\small",
+        rf"\caption{{{text(table.heading)}}}",
+    ]
+    body = [
+        rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
+        r"\toprule",
+        header,
+        r"\midrule",
+        *rows,
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    notes = [r"\par\smallskip\raggedright\footnotesize", *(rf"{text(note)}\par" for note in table.notes)]
+    return "\n".join([*opening, *body, *notes, r"\end{table}", ""])
+
+
+def _csv(spec: TableSpec, entries: list[Entry]) -> str:
+    """A line for each cell and source."""
+    writer = csv.DictWriter(content := io.StringIO(), CSV_HEADER, lineterminator="\n")
+    writer.writeheader()
+    for entry in entries:
+        sources: list[str | None] = [*entry.published] or [None]
+        for source in sources:
+            line: dict[str, object] = {
+                "row": entry.row.label,
+                "column": entry.column.label,
+                "status": entry.status(spec, source),
+            }
+            if source:
+                line |= {"published": entry.published[source], "source": spec.sources[source].citation}
+            if entry.arm and entry.measured and (ours := entry.ours):
+                line |= {"metric": f"test/{entry.measured.metric.name}", "mean": ours.value, "best": entry.is_best}
+                line |= {"lower": ours.value - ours.half_width, "upper": ours.value + ours.half_width}
+                line |= {"seeds": len(entry.arm.runs), "runs": " ".join(run.id for run in entry.arm.runs)}
+                line |= {"difference": ours.value - entry.published[source]} if source else {}
+            writer.writerow({key: as_text(value) if isinstance(value, str) else value for key, value in line.items()})
+    return content.getvalue()

@@ -1,0 +1,39 @@
+"""Kodak's 24 photographs, and the Berkeley Segmentation Dataset (Martin et al. 2001)."""
+
+import re
+import tarfile
+from pathlib import Path
+
+from illposed.core.datasets import NamedSet
+
+
+def _prepare_kodak(downloads: list[Path], folder: Path) -> None:
+    from illposed.core.images import read_rgb
+
+    for number, file in enumerate(downloads, 1):
+        read_rgb(file.rename(folder / f"kodim{number:02}.png"))  # no checksum is published, so each must decode
+
+
+def _prepare_bsd300(downloads: list[Path], folder: Path) -> None:
+    with tarfile.open(downloads[0]) as archive:
+        for member in archive:
+            wanted = re.fullmatch(r"BSDS300/images/((?:train|test)/\d+\.jpg)", member.name)
+            if wanted and member.isfile() and (content := archive.extractfile(member)):
+                (folder / wanted[1]).parent.mkdir(exist_ok=True)
+                (folder / wanted[1]).write_bytes(content.read())
+
+
+KODAK = NamedSet(
+    "kodak",
+    {f"https://r0k.us/graphics/kodak/kodak/kodim{number:02}.png": None for number in range(1, 25)},
+    _prepare_kodak,
+    {"*.png": 24},
+    "the 24 PNG files",
+)
+BSD300 = NamedSet(
+    "bsd300",
+    {"https://www2.eecs.berkeley.edu/Research/Projects/CS/vision/bsds/BSDS300-images.tgz": None},
+    _prepare_bsd300,
+    {"train/*.jpg": 200, "test/*.jpg": 100},
+    "the folders train and test of JPEG files",
+)

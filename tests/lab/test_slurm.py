@@ -1,0 +1,36 @@
+"""Through a real Slurm: `scripts/slurm scripts/test -m slow tests/lab/test_slurm.py`."""
+
+import os
+import subprocess
+
+import pytest
+
+from illposed.lab.sweeps.record import Sweep
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif("SLURM_CONF" not in os.environ, reason="needs scripts/slurm")]
+SLURM = ["-m", "hydra/launcher=submitit_slurm"]
+PTMAP = ["run", *SLURM, "experiment=ptmap", "data.episodes=50"]
+
+
+def test_a_grid(spawn, mlflow_runs):
+    sweep = Sweep(spawn(*PTMAP, "model.beta=0.5,1").finish().folder)
+    assert len(sweep.results()) == len(list(sweep.folder.glob("launcher/.submitit/*/*result.pkl"))) == 2
+    assert [each.info.status for each in mlflow_runs()] == ["FINISHED"] * 3
+
+
+def test_a_search(spawn):
+    sweep = Sweep(spawn(*PTMAP, "search=ptmap/beta", "search.trials=8", "search.workers=2").finish().folder)
+    assert [run.state for run in sweep.runs()] == ["finished"] * 9
+
+
+def test_a_requeued_job_finishes_from_its_checkpoint(spawn, small_mdn, outputs):
+    process = spawn(*small_mdn, *SLURM, "trainer.max_time=00:00:00:20")
+    process.wait_until(lambda: any(run.checkpoint.exists() for run in outputs.runs()))
+    job = subprocess.check_output(["squeue", "--noheader", "--format=%i"], text=True).strip()
+    subprocess.run(["scontrol", "requeue", job], check=True)
+    process.wait_until(
+        lambda: subprocess.check_output(["squeue", "--noheader", "--format=%T"], text=True).strip() == "PENDING"
+    )
+    subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)  # in place of two minutes' wait
+    (run,) = Sweep(process.finish().folder).results()
+    assert 0 < run.result["resumed_from_step"] < run.result["steps"]
