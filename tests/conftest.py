@@ -29,10 +29,15 @@ def real_data():
 
 
 @pytest.fixture
-def outputs(tmp_path, monkeypatch):
+def outputs_name():
+    return "out puts%20?"
+
+
+@pytest.fixture
+def outputs(tmp_path, monkeypatch, outputs_name):
     from illposed.lab.outputs import Outputs
 
-    monkeypatch.setenv("ILLPOSED_OUTPUTS", str(tmp_path / "out puts%20?"))
+    monkeypatch.setenv("ILLPOSED_OUTPUTS", str(tmp_path / outputs_name))
     monkeypatch.setenv("ILLPOSED_DATA", str(tmp_path / "named data"))
     monkeypatch.chdir(tmp_path)
     return Outputs.from_environment()
@@ -88,11 +93,11 @@ def spawn(outputs):
 
     class Process(subprocess.Popen):
         def finish(self):
-            out, err = self.communicate(timeout=900)
+            out, err = self.communicate(timeout=240)
             return Finished(self.returncode, out, err)
 
         def wait_until(self, condition):
-            deadline = time.monotonic() + 300
+            deadline = time.monotonic() + 120
             while not condition():
                 assert self.poll() is None, self.finish().err
                 assert time.monotonic() < deadline

@@ -60,3 +60,21 @@ def test_litter_is_skipped_and_a_broken_file_is_named(tmp_path):
     assert find_images(tmp_path) == [tmp_path / "a.JPG"]
     with pytest.raises(UserError, match=r"a\.JPG cannot be read"):
         read_picture(tmp_path / "a.JPG")
+
+
+@pytest.mark.parametrize("shape", [(40, 50), (2, 40, 50)])
+@pytest.mark.parametrize("compression", ["lzw", "zlib"])
+def test_compressed_big_endian_tiffs_keep_their_values_or_are_refused(tmp_path, shape, compression):
+    pixels = np.random.default_rng(0).integers(300, 4300, shape, np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", pixels, byteorder=">", compression=compression)
+    np.testing.assert_array_equal(read_picture(tmp_path / "a.tif").pixels[..., 0], pixels)
+    (tmp_path / "a.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:1500])
+    with pytest.raises(UserError, match="cannot be read"):
+        read_picture(tmp_path / "a.tif")
+
+
+def test_our_own_figures_are_no_input(outputs, tmp_path):
+    outputs.root.mkdir()
+    for folder in (tmp_path, outputs.root):
+        (folder / "a.png").touch()
+    assert find_images(tmp_path) == [tmp_path / "a.png"]

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -97,3 +99,12 @@ def test_a_workbook_keeps_text_as_text(table_of, tmp_path):
 @pytest.mark.parametrize("cell", ["-", "-1.5e-3", "+4", "a=b", ""])
 def test_harmless_cells_are_unchanged(cell):
     assert as_text(cell) == cell
+
+
+def test_measurements_with_names_like_identifiers_are_kept(table_of):
+    assert table_of("NO,heat index,index,site_fold\n0.5,31,4,0\n0.7,35,9,1\n").measured_names() == ["NO", "heat index"]
+
+
+def test_rows_of_empty_cells_can_keep_their_place(table_of):
+    table = read_table(Path(table_of("a,b\n1,2\n,\n\n3,4\n").source), keep_empty=True)
+    np.testing.assert_array_equal(table.numbers("a"), [1, np.nan, 3])

@@ -183,6 +183,7 @@ def test_clean_deletes_only_what_it_is_told_to(cli, outputs, clusters):
     stale = cli(*command).run
     np.savez(clusters, features=-np.ones((100, 2)), labels=np.arange(100) % 5)
     cli(*command)
+    (outputs.cache / "the user's own").mkdir()
     listed = cli("clean").out
     assert all(word in listed for word in ("failed", "stale", "cache", stale.id))
     assert len(outputs.runs()) == 3
@@ -190,6 +191,7 @@ def test_clean_deletes_only_what_it_is_told_to(cli, outputs, clusters):
     assert outputs.runs() == [kept, stale]
     cli("clean", "--delete", "--stale")
     assert outputs.runs() == [kept]
+    assert [folder.name for folder in outputs.cache.iterdir()] == ["the user's own"]
 
 
 @pytest.mark.parametrize(

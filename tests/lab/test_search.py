@@ -7,6 +7,7 @@ from optuna.trial import TrialState
 
 from illposed.lab import interrupts
 from illposed.lab.sweeps.record import Sweep
+from illposed.lab.sweeps.trials import Trials
 from illposed.ptmap.config import FeaturesConfig
 
 BETA = ["run", "-m", "experiment=ptmap", "search=ptmap/beta", "data.episodes=20"]
@@ -93,6 +94,7 @@ def test_poor_trials_are_pruned_and_diverged_ones_fail(cli, own_search, small_md
         ("search.trails=3", "search.trials"),
         ("search.objectives=[maximize test/accuracy]", "never see test data"),
         ("search.space.model.bta={low:0,high:1}", "model.beta"),
+        ("trainer.precision=bf16-mixed", "float32"),
         ("data.ways=6", "data.val_path"),
     ],
 )
@@ -130,3 +132,17 @@ def test_a_search_that_is_killed_ends_with_every_trial_once(spawn, outputs, work
     assert [trial.state for trial in trials] == [TrialState.COMPLETE] * 20
     assert len({trial.params["model.beta"] for trial in trials}) == 20
     assert [run.state for run in outputs.runs()] == ["finished"] * 21
+
+
+@pytest.mark.parametrize(
+    ("objective", "words"), [("maximize val/acuracy", "val/accuracy"), ("minimize headline", "better higher")]
+)
+def test_a_wrong_objective_stops_the_search_at_its_first_trial(cli, outputs, objective, words):
+    assert cli(*BETA, "tracking=none", f"search.objectives=[{objective}]").refused(words)
+    assert len(outputs.runs()) == 1
+
+
+def test_data_that_change_midway_never_join_the_study(cli, outputs, clusters, monkeypatch):
+    monkeypatch.setattr(Trials, "objectives_of", lambda *trial: [clusters.write_bytes(clusters.read_bytes() + b" ")])
+    assert cli(*BETA, "tracking=none", "data=ptmap/features", f"data.path={clusters}").refused("changed after")
+    assert [trial.state for trial in trials_of(outputs.sweeps()[0])] == [TrialState.COMPLETE, TrialState.RUNNING]

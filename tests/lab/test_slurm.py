@@ -12,10 +12,16 @@ SLURM = ["-m", "hydra/launcher=submitit_slurm"]
 PTMAP = ["run", *SLURM, "experiment=ptmap", "data.episodes=50"]
 
 
+@pytest.fixture
+def outputs_name():
+    return "out puts"
+
+
 def test_a_grid(spawn, mlflow_runs):
     sweep = Sweep(spawn(*PTMAP, "model.beta=0.5,1").finish().folder)
     assert len(sweep.results()) == len(list(sweep.folder.glob("launcher/.submitit/*/*result.pkl"))) == 2
     assert [each.info.status for each in mlflow_runs()] == ["FINISHED"] * 3
+    assert "2 already finished" in spawn(*PTMAP, "model.beta=0.5,1").finish().err
 
 
 def test_a_search(spawn):

@@ -30,7 +30,7 @@ def simulate(generator, world, seeds, groups, reduce=np.mean, difference=0.3):
 def coverage(cases, *arguments, **options):
     generator = np.random.default_rng(0)
     found = [simulate(generator, *arguments, **options) for _ in range(cases)]
-    return np.mean([abs(each.value - 0.3) <= each.half_width for each in found])
+    return float(np.mean([abs(each.value - 0.3) <= each.half_width for each in found]))
 
 
 @pytest.mark.slow
@@ -49,7 +49,7 @@ def test_two_sets_of_five_seeds_are_seldom_called_different(of_seeds, monkeypatc
     monkeypatch.setattr(statistics, "RESAMPLES", 100)
     generator = np.random.default_rng(1)
     called = [holm([simulate(generator, (of_seeds, 0, 1), 5, None, difference=0).p_value])[0] for _ in range(1000)]
-    record_property("called different", np.mean(called))
+    record_property("called different", sum(called) / 1000)
     assert stats.binomtest(sum(called), 1000, 0.05, alternative="greater").pvalue > 0.05
 
 

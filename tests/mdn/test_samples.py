@@ -71,7 +71,7 @@ def test_groups_never_straddle_a_split(seed, groups):
 
 
 def test_repeated_spectra_stay_on_one_side():
-    samples = samples_of(pd.concat([LAKES, LAKES[:60]]))
+    samples = samples_of(pd.concat([LAKES] * 4))
     assert not set(samples.train.x[:, 0]) & set(samples.test.x[:, 0])
 
 
@@ -102,3 +102,7 @@ def test_a_split_column_equals_a_test_file_and_test_rows_decide_nothing():
 def test_mistakes_are_named(frame, options, cause):
     with pytest.raises(UserError, match=cause):
         samples_of(frame, **options)
+
+
+def test_a_test_file_that_repeats_training_rows_is_labelled():
+    assert "Overlap: 30 test rows" in "".join(samples_of(LAKES[:80], test=LAKES[50:], val_fraction=0.0).notes)

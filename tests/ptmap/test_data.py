@@ -20,7 +20,7 @@ LABELS = np.random.default_rng(0).permutation(np.arange(8).repeat(12))
 
 def episodes(labels=LABELS, **options):
     test, _ = samplers(
-        DigitsConfig(**{"episodes": 20, "queries": 7} | options), Labelled("the set", "", labels, None), None
+        DigitsConfig(**{"episodes": 20, "queries": 7} | options), Labelled("the set", [], labels, None), None
     )
     return next(iter(test))
 
@@ -85,3 +85,10 @@ def test_a_class_is_the_whole_path_of_its_folder(tmp_path):
     assert read_class_folders(tmp_path, "resnet18", None).labels.tolist() == ["Greek/character01", "Latin/character01"]
     with pytest.raises(UserError, match="no class folder"):
         read_class_folders(tmp_path / "Greek" / "character01", "resnet18", None)
+
+
+def test_validation_items_may_not_be_test_items(clusters, tmp_path):
+    with np.load(clusters) as arrays:
+        np.savez(tmp_path / "val.npz", **{name: values[:180] for name, values in arrays.items()})
+    with pytest.raises(UserError, match="180 items"):
+        samplers(DigitsConfig(), read_features(clusters), read_features(tmp_path / "val.npz"))

@@ -2,12 +2,14 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from illposed.core.errors import UserError
+from illposed.core.places import outputs_root
 
 LITTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__"}
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
@@ -21,7 +23,13 @@ def visible_files(path: Path) -> list[Path]:
         shown = sorted(
             (each.name, each.is_dir()) for each in entries if each.name[0] != "." and each.name.lower() not in LITTER
         )
-    return [file for name, is_folder in shown for file in (visible_files(path / name) if is_folder else [path / name])]
+    files = []
+    for name, is_folder in shown:
+        if not is_folder:
+            files.append(path / name)
+        elif (path / name).resolve() != outputs_root().resolve():  # our own figures are no input
+            files += visible_files(path / name)
+    return files
 
 
 def image_files(path: Path) -> list[Path]:
@@ -35,7 +43,14 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         yield draft
-        draft.replace(path)
+        for pause in (0.05, 0.2, 1.0, None):  # Windows refuses while another process is reading the file
+            try:
+                draft.replace(path)
+                break
+            except PermissionError:
+                if pause is None:
+                    raise
+                time.sleep(pause)
     finally:
         draft.unlink(missing_ok=True)
 

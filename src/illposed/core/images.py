@@ -52,7 +52,7 @@ def intensity_range(pixels: np.ndarray) -> tuple[float, float]:
 def read_picture(path: Path) -> Picture:
     try:
         picture = _read_tiff(path) if path.suffix.lower() in TIFF_SUFFIXES else _read_with_pillow(path)
-    except (OSError, ValueError, SyntaxError, IndexError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, SyntaxError, IndexError, RuntimeError, Image.DecompressionBombError) as error:
         raise UserError(f"{path} cannot be read as an image: {error}. Remove it, or save it again.") from error
     if not np.isfinite(picture.pixels).all():
         raise UserError(f"{path} has pixels that are NaN or infinite. Fill them first.")
@@ -79,7 +79,7 @@ def _read_with_pillow(path: Path) -> Picture:
         image = ImageOps.exif_transpose(file)
     if image.mode == "CMYK":
         options.pop("icc_profile", None)
-    if image.mode not in ("L", "LA", "RGB", "RGBA", "I;16", "I", "F"):
+    if image.mode.partition(";")[0] not in ("L", "LA", "RGB", "RGBA", "I", "F"):
         image = image.convert("L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB")
     pixels = np.atleast_3d(np.array(image))
     return Picture(pixels, "YX" if pixels.shape[-1] == 1 else "YXS", options)
@@ -113,10 +113,10 @@ def _read_tiff(path: Path) -> Picture:
 
 
 def _is_for_pillow(page: Any) -> bool:
-    """Palettes, CMYK and bitmaps need converting, and Pillow has the codecs that tifffile lacks."""
-    plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB) and page.bitspersample > 1
-    lossless_in_pillow = page.samplesperpixel == 1 or page.bitspersample == 8
-    return not plain or (lossless_in_pillow and page.compression not in tifffile.TIFF.DECOMPRESSORS)
+    """Palettes, CMYK and bitmaps need converting."""
+    return (
+        page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB) or page.bitspersample == 1
+    )
 
 
 def write_picture(picture: Picture, path: Path) -> None:

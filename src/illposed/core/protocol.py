@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, S
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
 from illposed.core.files import visible_files
+from illposed.core.places import located
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +29,7 @@ def _as_text(value: Any) -> Any:
 
 
 def _existing(path: Path) -> Path:
-    path = path.expanduser().absolute()
+    path = located(path)
     if not path.exists():
         raise ValueError(f"there is no file or folder at {path}. Check the spelling and the working folder")
     return path

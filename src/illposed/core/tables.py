@@ -5,7 +5,7 @@ import itertools
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +25,8 @@ FILL_VALUES = [-999.0, -9999.0]
 NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 # With `.` as the decimal mark. A number that matches this alone, such as 1,250, reads either way.
 GROUPED = r"[+-]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?"
-IDENTIFIER = re.compile(r"(?i:(?:^|[^a-z])(?:id|index|fold|uuid)$|^id[^a-z]|^unnamed\b|^(?:row|no\.?|#)?$)|[a-z]I[dD]$")
+IDENTIFIER = re.compile(r"(?i:(?:^|[^a-z])(?:id|uuid)$|^id[^a-z]|^unnamed\b|^#?$)|[a-z]I[dD]$")
+IDENTIFIER_IF_WHOLE = re.compile(r"(?i)(?:^|[^a-z])fold$|^(?:row|index|no\.?)$")
 SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -73,7 +74,8 @@ class Table:
             counts_rows = (
                 place == 0 and len(values) > 5 and values.min() in (0, 1) and all(np.diff(np.sort(values)) == 1)
             )
-            if len(values) > 0.5 * np.sum(~self.is_missing(name)) and not counts_rows:
+            is_label = IDENTIFIER_IF_WHOLE.search(name) and not np.any(values % 1)
+            if len(values) > 0.5 * np.sum(~self.is_missing(name)) and not counts_rows and not is_label:
                 measured.append(name)
         return measured
 
@@ -125,18 +127,23 @@ def from_frame(frame: pd.DataFrame) -> Table:
     return Table(frame.astype("string[pyarrow]").fillna("").rename(columns=str).reset_index(drop=True))
 
 
-def read_table(path: Path) -> Table:
-    """Read delimited UTF-8 text, or the first sheet of a workbook, less titles, empty rows and repeated headers."""
+def read_table(path: Path, keep_empty: bool = False) -> Table:
+    """Read delimited UTF-8 text, or the first sheet of a workbook, less titles, blank lines and repeated headers.
+
+    Rows of empty cells are dropped too, unless the result has to line up with the file.
+    """
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give a CSV or .xlsx file.")
     try:
         rows, separator = (_workbook_rows(path), ",") if path.suffix.lower() in WORKBOOKS else _text_rows(path)
     except (UnicodeDecodeError, csv.Error, zipfile.BadZipFile) as error:
         raise UserError(f"{path} is not a table in UTF-8 text or .xlsx ({error}). Save it as 'CSV UTF-8'.") from error
-    if len(rows) < 2:
+    filled = _filled(rows)
+    if len(filled) < 2:
         raise UserError(f"{path} has no rows of data. A table needs a row of column names, then a row for each sample.")
-    start = _header_position(rows[:ROWS_INSPECTED])
-    header, body = rows[start], [row for row in rows[start + 1 :] if row != rows[start]]
+    header = filled[_header_position(filled[:ROWS_INSPECTED])]
+    below = (row for row in rows[rows.index(header) :] if row != header)
+    body = [row for row in below if "".join(row).strip() or (keep_empty and len(row) >= len(header))]
     width = len(header)
     if long := next((row for row in body if "".join(row[width:]).strip()), None):
         raise UserError(
@@ -149,20 +156,20 @@ def read_table(path: Path) -> Table:
     return Table(cells.loc[:, ~np.array(unused)], str(path), separator)
 
 
-def _filled(rows: Iterable[Sequence[str]]) -> list[list[str]]:
-    return [list(row) for row in rows if "".join(row).strip()]
+def _filled(rows: Iterable[list[str]]) -> list[list[str]]:
+    return [row for row in rows if "".join(row).strip()]
 
 
 def _workbook_rows(path: Path) -> list[list[str]]:
     sheet = pd.read_excel(path, header=None, dtype=str, keep_default_na=False, engine="openpyxl")
-    return _filled(sheet.fillna("").to_numpy())
+    return sheet.fillna("").to_numpy().tolist()
 
 
 def _text_rows(path: Path) -> tuple[list[list[str]], str]:
     with path.open(encoding="utf-8-sig", newline="") as file:
         head = list(itertools.islice(file, ROWS_INSPECTED))
         separator = max(SEPARATORS, key=lambda candidate: _regularity(head, candidate))
-        return _filled(csv.reader(itertools.chain(head, file), delimiter=separator, skipinitialspace=True)), separator
+        return list(csv.reader(itertools.chain(head, file), delimiter=separator, skipinitialspace=True)), separator
 
 
 def _regularity(lines: list[str], separator: str) -> tuple[int, int]:

@@ -97,7 +97,7 @@ class Checkpoints(pl.Callback):
         self.due = now + max(CHECKPOINT_SECONDS, (now - started) / MOST_TIME_ON_CHECKPOINTS)
 
     def on_train_batch_end(self, trainer: pl.Trainer, *batch: Any) -> None:
-        if interrupts.is_requested() or trainer.received_sigterm:
+        if interrupts.is_requested():
             self.save(trainer)
             raise interrupts.Interrupted
         if time.perf_counter() >= self.due:

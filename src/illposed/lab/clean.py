@@ -13,6 +13,8 @@ from illposed.lab.record import Run
 from illposed.lab.source import PACKAGE, source_digest
 from illposed.lab.tracking import Mirror
 
+CACHES = ("features", "hydra", "machines")
+
 
 @dataclass(frozen=True)
 class Leftover:
@@ -37,7 +39,10 @@ def leftovers(outputs: Outputs) -> list[Leftover]:
                 found.append(Leftover(run.folder, "stale", f"{changed} has changed since"))
         except UserError:
             continue  # what cannot be read cannot be judged
-    return found + [Leftover(folder, "cache", "made again when needed") for folder in sorted(outputs.cache.glob("*/"))]
+    caches = (
+        outputs.cache / name for name in CACHES
+    )  # by name: the outputs folder may hold other things of the user's
+    return found + [Leftover(folder, "cache", "made again when needed") for folder in caches if folder.is_dir()]
 
 
 def delete(leftover: Leftover, outputs: Outputs, mirror: Mirror) -> bool:

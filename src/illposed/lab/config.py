@@ -113,7 +113,9 @@ def check(config: dict[str, Any], tests: bool = True) -> Job:
     if not isinstance(model, TrainedModelConfig):
         trainer = trainer.model_copy(update={"max_steps": None, "max_time": None})
     elif trainer.max_steps is None and trainer.max_time is None:
-        trainer = trainer.model_copy(update={"max_steps": (data.embedded and model.embedded_steps) or model.steps})
+        trainer = trainer.model_copy(
+            update={"max_steps": min(model.steps, (data.embedded and model.embedded_steps) or model.steps)}
+        )
     return Job(root.seed, root.name, model, data, trainer, root.tracking, tests)
 
 

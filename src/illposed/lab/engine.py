@@ -114,7 +114,7 @@ def _trainer(
 ) -> pl.Trainer:
     settings, steps = job.trainer, job.trainer.max_steps or -1
     limit = duration(settings.max_time) if settings.max_time else None
-    return pl.Trainer(
+    trainer = pl.Trainer(
         accelerator=placement.device,
         devices=1,
         precision=placement.precision,  # type: ignore[arg-type]
@@ -135,3 +135,6 @@ def _trainer(
         enable_progress_bar=False,
         enable_model_summary=False,
     )
+    # Lightning would answer SIGTERM by exiting with code 0, unsaved. `interrupts`, or the launcher, answers it.
+    trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+    return trainer

@@ -30,7 +30,8 @@ class Machine:
         if torch.backends.mps.is_available():
             devices["mps"] = False
         machine = cls(devices | {"cpu": torch.cpu._is_avx512_bf16_supported()}, gpu)
-        write_json(_memory(cache), asdict(machine))
+        if not _memory(cache).exists() or read_json(_memory(cache)) != asdict(machine):
+            write_json(_memory(cache), asdict(machine))
         return machine
 
     @classmethod

@@ -9,7 +9,7 @@ from typing import Any, Self
 from illposed.core.hashing import content_digest, digest_of
 from illposed.core.protocol import Schema
 from illposed.lab.config import Job, Placement
-from illposed.lab.record import flatten
+from illposed.lab.record import Run, flatten
 from illposed.lab.source import PACKAGE, source_digest
 
 # Default budgets count only through the budget in force, and the device and precision only as chosen.
@@ -38,6 +38,11 @@ class Identity:
     @property
     def keys(self) -> dict[str, Any]:
         return deciding_keys(self.job.resolved(), self.data)
+
+    def made(self, run: Run) -> bool:
+        """On whatever device."""
+        origin = run.provenance
+        return origin["source"] == self.source and deciding_keys(run.config, origin["data"]) == self.keys
 
     def id_on(self, placement: Placement) -> str:
         return digest_of([self.keys, self.job.stages, asdict(placement), self.source])

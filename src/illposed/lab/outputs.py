@@ -10,7 +10,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from illposed.core.errors import UserError, listing, suggestion
-from illposed.core.places import outputs_root
+from illposed.core.places import located, outputs_root
 from illposed.lab.record import Record, Run
 from illposed.lab.sweeps.record import Sweep
 
@@ -74,7 +74,7 @@ class Outputs:
 
     def find_either(self, reference: str) -> Run | Sweep:
         """A name that was given several times stands for the last record that got it."""
-        folder = Path(reference).expanduser().absolute()
+        folder = located(reference)
         if (folder / "status.json").is_file():
             return Sweep(folder) if (folder / "members").is_dir() else Run(folder)
         records: list[Run | Sweep] = [*self.runs(), *self.sweeps()]

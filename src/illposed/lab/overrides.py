@@ -11,6 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from illposed.core.errors import UserError, suggestion
+from illposed.core.places import located
 from illposed.lab.record import flatten, read_yaml
 
 CONF = next(
@@ -49,7 +50,7 @@ def protect(argument: str, multirun: bool) -> str:
         if re.search(r"['\"]|\],\[", value) or not value.endswith("]"):
             return argument
         return f"{key}=[{','.join(quote(name.strip()) for name in value[1:-1].split(',') if name.strip())}]"
-    is_sweep = multirun and not Path(value).expanduser().exists()
+    is_sweep = multirun and not located(value).exists()
     if is_sweep and ("'" in value or '"' in value):
         return argument
     return f"{key}={','.join(map(quote, value.split(',') if is_sweep else [value]))}"

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from illposed.core.errors import UserError
+from illposed.core.places import located
 from illposed.lab.record import Run
 from illposed.lab.registry import load_model
 
 
 def predict(run: Run, source: Path, destination: Path) -> str:
-    source, destination = source.expanduser(), destination.expanduser()
+    source, destination = located(source), located(destination)
     if not source.exists():
         raise UserError(f"There is no file or folder at {source}. Check the spelling and the working folder.")
     if destination.is_dir() and not source.is_dir():

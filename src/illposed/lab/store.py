@@ -86,7 +86,6 @@ class Store:
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         shutil.rmtree(self.receipts, ignore_errors=True)
-        shutil.rmtree(self.artifacts, ignore_errors=True)
         with replacing(self.database) as draft:
             SqlAlchemyStore(sqlite_uri(draft), self.artifacts.as_uri()).engine.dispose()
             write_text(self.home, self.artifacts.as_uri())

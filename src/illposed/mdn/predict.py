@@ -38,7 +38,7 @@ class TablePredictor:
         return self._added_columns(from_frame(frame)).set_index(frame.index)
 
     def predict_files(self, source: Path, destination: Path) -> str:
-        table = read_table(source)
+        table = read_table(source, keep_empty=True)
         added = self._added_columns(table)
         kept = {name: _unused(f"input_{name}", table.names) for name in table.names if name in added}
         write_table(table.renamed(kept), added, destination)

@@ -11,7 +11,7 @@ from illposed.core.tables import Table
 from illposed.mdn.columns import Columns
 from illposed.mdn.config import SamplesConfig
 
-FEWEST_ROWS = 5
+FEWEST_ROWS, FEWEST_INPUTS = 5, 10
 MOST_GAPS = 0.2  # a default feature with more would cost too many rows
 MOST_NON_POSITIVE = 0.05  # of a positive amount: blanks and detection limits
 PARTS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
@@ -64,6 +64,9 @@ def prepare(config: SamplesConfig, table: Table, test_table: Table | None = None
                 f"{np.isfinite(tested).sum()} test rows, and needs {FEWEST_ROWS} and 1. Add rows, or take it out of "
                 "data.targets.\n" + "\n".join(notes)
             )
+    trained_on = {row.tobytes() for row in np.hstack([train.x, train.y])}
+    if repeats := sum(row.tobytes() in trained_on for row in np.hstack([test.x, test.y])):
+        notes.append(f"Overlap: {repeats:,} test rows are also training rows, which flatters the scores")
     notes.append(f"Rows: {len(train):,} train, {len(val):,} validation, {len(test):,} test")
     columns = Columns.fit(train.x, train.y, {name: name in recognised for name in features}, targets)
     return Samples(columns, train, val, test, notes)
@@ -172,7 +175,7 @@ def _hold_out(rows: Rows, fraction: float, generator: np.random.Generator) -> tu
         return rows, rows[:0]
     keys = rows.x if rows.group is None else rows.group
     _, unit, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
-    if rows.group is None and len(sizes) < len(rows) / 2:  # a designed experiment, whose inputs are meant to repeat
+    if rows.group is None and len(sizes) < FEWEST_INPUTS:  # a few settings, which are meant to repeat
         unit, sizes = np.arange(len(rows)), np.ones(len(rows), int)
     order = generator.permutation(len(sizes))
     midpoints = np.cumsum(sizes[order]) - sizes[order] / 2

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,10 +22,10 @@ class Pairs:
     def __init__(self, images: list[Tensor], noise: Noise, noisy_targets: bool) -> None:
         self.images, self.noise, self.noisy_targets = images, noise, noisy_targets
 
-    def to(self, device: torch.device, **options: bool) -> Self:
-        if device.type == "cuda":  # Apple's GPU has no Poisson sampler, so its pairs are made on the CPU
-            self.images = [image.to(device) for image in self.images]
-        return self
+    def to(self, device: torch.device, **options: bool) -> "Pairs":
+        if device.type != "cuda":  # Apple's GPU has no Poisson sampler, so its pairs are made on the CPU
+            return self
+        return Pairs([image.to(device) for image in self.images], self.noise, self.noisy_targets)
 
     def draw(self, count: int, side: int, flips: bool, seed: int, step: int) -> tuple[Tensor, Tensor]:
         """Inputs and targets, (count, channels, side, side). Clean targets leave the inputs as they would be."""

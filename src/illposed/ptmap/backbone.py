@@ -14,7 +14,7 @@ from PIL import Image
 from illposed.core import images
 from illposed.core.errors import UserError, suggestion
 from illposed.core.files import replacing
-from illposed.core.hashing import content_digest, digest_of, file_digest
+from illposed.core.hashing import digest_of, file_digest
 from illposed.core.images import find_images, read_rgb
 from illposed.core.places import outputs_root
 from illposed.core.progress import progress
@@ -29,8 +29,8 @@ def read_class_folders(root: Path, backbone: str, size: int | None) -> Labelled:
     if loose := [file for file in files if root in (file, file.parent)]:
         raise UserError(f"{loose[0]} is in no class folder. Put the images of each class in a subfolder of their own.")
     labels = np.array([file.parent.relative_to(root).as_posix() for file in files])
-    digest = content_digest(root, files)
-    return Labelled(str(root), digest, labels, partial(_cached, digest, files, backbone, size))
+    items = [file_digest(file) for file in files]
+    return Labelled(str(root), items, labels, partial(_cached, digest_of(items), files, backbone, size))
 
 
 def _cached(digest: str, files: list[Path], backbone: str, size: int | None, device: str) -> np.ndarray:

@@ -16,7 +16,7 @@ class EpisodeBatches:
         self.features = torch.empty(0)
 
     def load(self, device: torch.device) -> None:
-        if not len(self.features):
+        if not len(self.features) or self.features.device != device:
             self.features = torch.from_numpy(self.sampler.labelled.features(str(device))).to(device)
 
     def __len__(self) -> int:

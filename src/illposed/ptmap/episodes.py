@@ -12,6 +12,7 @@ from illposed.ptmap.features import Labelled
 
 TEST, VALIDATION, CLASSES = range(3)  # random streams
 ITEMS_IN_A_BATCH = 80_000
+MOST_SHARED = 0.01  # public sets hold a few repeated images
 
 
 class Episodes(NamedTuple):
@@ -37,8 +38,8 @@ def samplers(config: EpisodesConfig, test: Labelled, val: Labelled | None) -> tu
             for place in np.random.default_rng([config.seed, CLASSES]).permutation(len(test_classes))
         ]
         val, val_classes, test_classes = test, shuffled[:count], shuffled[count:]
-    elif val and val.digest == test.digest:
-        raise UserError("data.val_path holds the test items. Give other classes, or leave it out.")
+    elif val and (shared := len(set(val.items) & set(test.items))) > MOST_SHARED * len(val.items):
+        raise UserError(f"{shared:,} items of data.val_path are test items too. Give other classes, or leave it out.")
     return Sampler(config, test, test_classes, TEST), Sampler(config, val, val_classes, VALIDATION) if val else None
 
 

@@ -5,12 +5,14 @@ import pickle
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from illposed.core.errors import UserError, listing
+from illposed.core.hashing import digest_of
 
 LABEL_NAMES = ("label", "labels", "class")
 PICKLED_NAMES = {
@@ -28,9 +30,13 @@ class Labelled:
     """Labels are known at once. Features may take a backbone to find, so they are asked for on a named device."""
 
     source: str
-    digest: str  # of the items, so that episodes from one set of images match whatever the backbone
+    items: list[str]  # a digest of each, so that episodes from one set of images match whatever the backbone
     labels: np.ndarray
     features: Callable[[str], np.ndarray]
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self.items)
 
 
 def digits() -> Labelled:
@@ -64,7 +70,9 @@ def _checked(source: str, features: np.ndarray, labels: np.ndarray) -> Labelled:
         raise UserError(
             f"{source} has missing or infinite features in items {listing(bad, most=5)}, from 0. Remove them."
         )
-    return Labelled(source, hashlib.sha256(features.tobytes()).hexdigest(), labels, lambda device: features)
+    return Labelled(
+        source, [hashlib.sha256(row.tobytes()).hexdigest() for row in features], labels, lambda device: features
+    )
 
 
 def _read_npz(path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from illposed.core.protocol import Method
 from illposed.lab.arms import arms_of
 from illposed.lab.comparison import comparison_sections
 from illposed.lab.config import check
+from illposed.lab.identity import Identity
 from illposed.lab.record import Run
 from illposed.lab.report import run_figures, write_page
 from illposed.lab.runner import Runner, Workbench, cause_of
@@ -54,38 +55,42 @@ def computed_grid(
     """Yields the sweep and its methods to be reported on, and then raises if a cell failed."""
     if len(configs) > MOST_CELLS:
         raise UserError(f"This grid has {len(configs):,} cells, and the limit is {MOST_CELLS:,}. Try a search.")
-    runners = [_plan(config, launcher.bench) for config in configs]
-    valid = [runner for runner in runners if isinstance(runner, Runner)]
+    plans = [_plan(config, launcher) for config in configs]
+    valid = [plan for plan in plans if isinstance(plan, Identity)]
     if not valid:
-        raise UserError(str(runners[0]))
-    identities = [[each.identity.keys, each.identity.source] if isinstance(each, Runner) else each for each in runners]
-    sweep = launcher.outputs.sweep(digest_of([kind, identities]))
+        raise UserError(str(plans[0]))
+    parts = [
+        each if isinstance(each, str) else [each.keys, each.source, launcher.placement(each.job)] for each in plans
+    ]
+    sweep = launcher.outputs.sweep(digest_of([kind, parts]))
     with launcher.recording(sweep, kind, valid[0].job.method.name, name):
         pending = []
-        for number, (runner, config, label) in enumerate(zip(runners, configs, labels, strict=True)):
+        for number, (plan, config, label) in enumerate(zip(plans, configs, labels, strict=True)):
             member = Member(str(number), label)
-            if isinstance(runner, str):
-                member = replace(member, cause=runner)
-            elif runner.run.is_finished:
-                runner.run.add_name(runner.job.name)
-                member = replace(member, run=runner.run.id)
+            if isinstance(plan, str):
+                member = replace(member, cause=plan)
+            elif run := launcher.finished_run(plan, sweep, member.key):
+                run.add_name(plan.job.name)
+                member = replace(member, run=run.id)
             else:
                 if not launcher.is_local:
-                    runner.job.data.fetch()
+                    plan.job.data.fetch()
                 pending.append(Cell(sweep, member, config))
             sweep.add(member)
         log.info("Sweep %s: %d cells, %d already finished.", sweep.id, len(configs), len(valid) - len(pending))
         launcher.launch(sweep, pending)
-        yield sweep, [runner.job.method for runner in valid]
+        yield sweep, [plan.job.method for plan in valid]
         if failed := failures(sweep).rows:
             raise UserError(
                 f"{len(failed)} of {len(configs)} cells failed. Repeat the command to try those alone again."
             )
 
 
-def _plan(config: dict[str, Any], bench: Workbench) -> Runner | str:
+def _plan(config: dict[str, Any], launcher: Launcher) -> Identity | str:
+    """Or the reason why the cell cannot run."""
     try:
-        return Runner(check(config), bench)
+        launcher.placement(job := check(config))
+        return Identity.of(job)
     except UserError as error:
         return str(error)
 

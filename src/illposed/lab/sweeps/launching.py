@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,12 @@ from omegaconf import DictConfig
 
 from illposed.core.errors import UserError
 from illposed.core.files import write_json
-from illposed.lab.config import TrackingConfig
+from illposed.lab.config import Job, Placement, TrackingConfig
+from illposed.lab.hardware import Machine
+from illposed.lab.identity import Identity
 from illposed.lab.outputs import Outputs
 from illposed.lab.provenance import origin
+from illposed.lab.record import Run
 from illposed.lab.runner import Workbench, cause_of
 from illposed.lab.sweeps.record import FORMAT, Sweep
 from illposed.lab.terminal import log_to_stderr
@@ -37,6 +40,8 @@ class Launcher:
         self.outputs = Outputs.from_environment()
         self.bench = Workbench(self.outputs, Mirror(self.outputs, tracking.enabled, tracking.experiment))
         self.kind = master.hydra.launcher._target_.rpartition(".")[2]
+        if self.kind == "SlurmLauncher" and "%" in str(self.outputs.root):
+            raise UserError(f"Slurm reads the % in {self.outputs.root} as a pattern. Choose another ILLPOSED_OUTPUTS.")
 
     @property
     def is_local(self) -> bool:
@@ -47,6 +52,19 @@ class Launcher:
         if self.kind == "JoblibLauncher":
             return joblib.effective_n_jobs(self.master.hydra.launcher.n_jobs)
         return joblib.cpu_count() if self.kind == "LocalLauncher" else 1
+
+    def placement(self, job: Job) -> list[str]:
+        """For a sweep's id. A cluster's nodes choose for themselves, and may have what this machine lacks."""
+        if not self.is_local:
+            return [job.trainer.accelerator, job.trainer.precision]
+        return list(astuple(Machine.recall(self.outputs.cache).place(job)))
+
+    def finished_run(self, identity: Identity, sweep: Sweep, key: str) -> Run | None:
+        if self.is_local:
+            here = self.outputs.run(identity.id_on(Placement(*self.placement(identity.job))))
+            return here if here.is_finished else None
+        run = sweep.run_of(member) if (member := sweep.member(key)) else None
+        return run if run and run.is_finished and identity.made(run) else None
 
     @contextmanager
     def recording(self, sweep: Sweep, kind: str, method: str, name: str | None) -> Iterator[None]:

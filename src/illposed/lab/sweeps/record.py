@@ -30,6 +30,10 @@ class Sweep(Record):
         """A file each, so that workers on many nodes never write to the same one."""
         write_json(self.folder / "members" / f"{member.key}.json", asdict(member))
 
+    def member(self, key: str) -> Member | None:
+        file = self.folder / "members" / f"{key}.json"
+        return Member(**read_json(file)) if file.exists() else None
+
     def members(self) -> list[Member]:
         check_format(self.provenance, FORMAT, self.folder / "provenance.json")
         files = sorted(self.folder.glob("members/[!.]*.json"), key=lambda file: (len(file.stem), file.stem))

@@ -18,7 +18,6 @@ from illposed.lab.identity import Identity
 from illposed.lab.overrides import plain_config, unknown_key
 from illposed.lab.record import Run, flatten, write_yaml
 from illposed.lab.report import run_section, write_page
-from illposed.lab.runner import Runner
 from illposed.lab.sections import Section
 from illposed.lab.summary import headline
 from illposed.lab.sweeps.grid import Cell
@@ -76,8 +75,8 @@ def search(launcher: Launcher, config: DictConfig, given: Sequence[str]) -> Foun
         settings.model_dump(exclude={"trials", "workers", "space"}),
         [(key, axis.model_dump()) for key, axis in space.items()],
     )
-    sweep = launcher.outputs.sweep(digest_of(["search", fixed, identity.source, design]))
-    trials = Trials(sweep, settings, space, base)
+    sweep = launcher.outputs.sweep(digest_of(["search", fixed, identity.source, launcher.placement(job), design]))
+    trials = Trials(sweep, settings, space, base, (identity.source, identity.data))
     with launcher.recording(sweep, "search", job.method.name, name):
         study = trials.open()
         missing = max(trials.total, len(study.trials)) - sum(trial.state.is_finished() for trial in study.trials)
@@ -108,14 +107,11 @@ def _ranked(study: optuna.Study, sweep: Sweep) -> list[FrozenTrial]:
 
 
 def _score(launcher: Launcher, sweep: Sweep, config: dict[str, Any], label: str) -> Run:
-    known = Runner(check(config), launcher.bench).run
-    sweep.add(Member(BEST, label, known.id))
-    if not known.is_finished:
-        launcher.launch(sweep, [Cell(sweep, Member(BEST, label), config)])
+    known = launcher.finished_run(Identity.of(check(config)), sweep, BEST)
+    sweep.add(member := Member(BEST, label, known.id if known else None))
+    launcher.launch(sweep, [] if known else [Cell(sweep, member, config)])
     if not sweep.results():
-        raise UserError(
-            f"The best config failed on test data: {next(each.cause for each in sweep.members() if each.key == BEST)}"
-        )
+        raise UserError(f"The best config failed on test data: {(sweep.member(BEST) or member).cause}")
     return sweep.results()[0]
 
 

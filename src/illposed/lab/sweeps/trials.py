@@ -22,7 +22,7 @@ from illposed.lab.overrides import plain_config
 from illposed.lab.record import POINT_KEYS, Point, Run
 from illposed.lab.runner import Runner, Workbench, cause_of
 from illposed.lab.sweeps.record import Member, Sweep
-from illposed.lab.sweeps.space import SearchConfig, Space, grid_points
+from illposed.lab.sweeps.space import Choices, SearchConfig, Space, grid_points
 
 log = logging.getLogger(__name__)
 STUDY = "study"
@@ -31,6 +31,10 @@ LAST_PRUNING = 8  # of ten validations: later there is little left to save
 
 class PrunedError(UserError):
     pass
+
+
+class StudyError(UserError):
+    """No trial could succeed, so the search stops and this one is not counted."""
 
 
 class _JournalLock:
@@ -56,6 +60,7 @@ class Trials:
     search: SearchConfig
     space: Space
     base: DictConfig
+    digests: tuple[dict[str, str], dict[str, str]]  # of the code and the data that the study belongs to
 
     def open(self) -> optuna.Study:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -72,6 +77,10 @@ class Trials:
     @property
     def total(self) -> int:
         return len(grid_points(self.space, self.search)) if self.search.sampler == "grid" else self.search.trials
+
+    @property
+    def _varies_data(self) -> bool:
+        return any(key.startswith("data.") and isinstance(axis, Choices) for key, axis in self.space.items())
 
     def config_at(self, params: dict[str, Any]) -> dict[str, Any]:
         config = copy.deepcopy(self.base)
@@ -127,8 +136,16 @@ class Trials:
 
         try:
             runner = Runner(self.job_at(params), bench)
+            if runner.identity.source != self.digests[0] or (
+                runner.identity.data != self.digests[1] and not self._varies_data
+            ):
+                raise StudyError(
+                    "The code or the data changed after this search began. Repeat the command to start a new one."
+                )
             run = runner.finish(started, lambda point: self._consider_pruning(trial, runner, point))
             values = self.objectives_of(run)
+        except StudyError:
+            raise
         except Exception as error:
             self.sweep.add(Member(key, label, runner.run.id if runner else None, cause_of(error)))
             study.tell(trial, state=TrialState.PRUNED if isinstance(error, PrunedError) else TrialState.FAIL)
@@ -156,11 +173,15 @@ class Trials:
             "headline": result["metrics"][result["headline"]],
             "seconds": sum(result["seconds"].values()),
         }
-        if unknown := [key for key in self.search.directions if key not in found]:
-            raise UserError(f"The objective {unknown[0]} has no finite value. {suggestion(unknown[0], found)}")
+        declared = ["headline", "seconds", *(f"val/{name}" for name in result["declared"])]
+        for key in self.search.directions:
+            if key not in declared:
+                raise StudyError(f"There is no objective {key}. {suggestion(key, declared)}")
+            if key not in found:
+                raise UserError(f"{key} is not a finite number.")
         better = result["declared"][result["headline"].partition("/")[2]]["better"]
         if self.search.directions.get("headline") == {"lower": "maximize", "higher": "minimize"}.get(better, ""):
-            raise UserError(f"{result['headline']} is better {better}, and search.objectives says otherwise.")
+            raise StudyError(f"{result['headline']} is better {better}, and search.objectives says otherwise.")
         return [found[key] for key in self.search.directions]
 
 
