@@ -27,6 +27,9 @@ SAVED_OTHERWISE = {
     "European thousands": CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
     "spaced thousands": CLEAN.replace("1250", "1\u202f250"),
     "typeset minus": CLEAN.replace("-0.0", "\u22120.0"),
+    "full-width digits": CLEAN.replace("1250", "\uff11\uff12\uff15\uff10"),
+    "units": CLEAN.replace("Chla\n", "Chla\n,sr-1,mg/m3\n"),
+    "totals": CLEAN + "Total,0.0019,1252.5\nMean:,0.0006,626\n",
     "NA": CLEAN.replace("3,\n", "3,NA\n"),
     "fill value": CLEAN.replace("3,\n", "3,-999\n"),
     "repeated header": CLEAN.replace("009", "id,Rrs_443,Chla\n009"),
@@ -106,5 +109,9 @@ def test_measurements_with_names_like_identifiers_are_kept(table_of):
 
 
 def test_rows_of_empty_cells_can_keep_their_place(table_of):
-    table = read_table(Path(table_of("a,b\n1,2\n,\n\n3,4\n").source), keep_empty=True)
+    table = read_table(Path(table_of("a,b\n1,2\n,\n\n3,4\n").source), every_row=True)
     np.testing.assert_array_equal(table.numbers("a"), [1, np.nan, 3])
+
+
+def test_categories_ignore_case_and_composition(table_of):
+    assert set(table_of("lake,x\nL\u00e9man,1\nle\u0301man ,2\n").categories("lake")) == {"léman"}

@@ -54,7 +54,8 @@ def test_editing_one_method_leaves_the_others_valid(tmp_path):
 from illposed.lab.config import check
 from illposed.lab.identity import Identity
 from illposed.lab.config import Placement
-for model, data in ("ptmap.config.MapConfig", "ptmap.config.DigitsConfig"), ("n2n.config.DenoiserConfig", "n2n.config.BundledConfig"):
+for method, model, data in ("ptmap", "Map", "Digits"), ("n2n", "Denoiser", "Bundled"):
+    model, data = f"{method}.config.{model}Config", f"{method}.config.{data}Config"
     targets = {"model": {"_target_": f"illposed.{model}"}, "data": {"_target_": f"illposed.{data}"}}
     print(Identity.of(check({"seed": 0, "trainer": {}, "tracking": {}} | targets)).id_on(Placement("cpu", "32-true")))
 """
@@ -162,10 +163,8 @@ def test_bfloat16_trains_and_is_another_run(cli):
 def test_runs_shows_what_differs_and_filters(cli):
     half, whole = (cli(*SMALL_PTMAP, f"model.beta={beta}", f"name=beta {beta}").run for beta in (0.5, 1))
     line = next(line for line in cli("runs").out.splitlines() if half.id in line)
-    assert (
-        " ".join(line.split())
-        == f"{half.id} beta 0.5 ptmap finished model.beta=0.5 test/accuracy {half.result['metrics']['test/accuracy']:.2f} %"
-    )
+    accuracy = half.result["metrics"]["test/accuracy"]
+    assert " ".join(line.split()) == f"{half.id} beta 0.5 ptmap finished model.beta=0.5 test/accuracy {accuracy:.2f} %"
     filtered = cli("runs", "model.beta=1", "--state", "finished").out
     assert whole.id in filtered
     assert half.id not in filtered

@@ -65,7 +65,9 @@ def test_classes_set_aside_for_a_search_are_never_tested(clusters):
 
 def test_a_failed_trial_fails_alone_and_a_grid_visits_each_point_once(cli, own_search):
     search = own_search(
-        "objectives: [maximize headline, minimize seconds]\nspace: {model: {beta: {choices: [0.5, 1, wrong]}, centre_updates: {low: 0, high: 1}, alpha: {low: 0.1, high: 1.0}}}"
+        "objectives: [maximize headline, minimize seconds]\n"
+        "space: {model: {beta: {choices: [0.5, 1, wrong]}, "
+        "centre_updates: {low: 0, high: 1}, alpha: {low: 0.1, high: 1.0}}}"
     )
     finished = cli(*search, "experiment=ptmap", "data.episodes=20", "search.sampler=grid", "model.alpha=0.3")
     trials = trials_of(Sweep(finished.folder))
@@ -79,7 +81,8 @@ def test_a_failed_trial_fails_alone_and_a_grid_visits_each_point_once(cli, own_s
 
 def test_poor_trials_are_pruned_and_diverged_ones_fail(cli, own_search, small_mdn):
     search = own_search(
-        "objectives: [minimize headline]\nspace: {model: {learning_rate: {choices: [1.0e-6, 1.0e-2, 2.0e-2, 1.0e+30]}, l2: {low: 0.0, high: 1.0e-4}}}"
+        "objectives: [minimize headline]\n"
+        "space: {model: {learning_rate: {choices: [1.0e-6, 1.0e-2, 2.0e-2, 1.0e+30]}, l2: {low: 0.0, high: 1.0e-4}}}"
     )
     sweep = Sweep(cli(*search, *small_mdn[1:], "search.sampler=random", "search.trials=18", "model.steps=60").folder)
     trials = trials_of(sweep)

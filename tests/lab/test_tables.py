@@ -99,9 +99,10 @@ def test_a_row_can_be_tuned_and_a_failed_row_leaves_the_others(table, outputs):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 def test_the_report_opens_in_a_browser_and_fits_a_phone(table, tmp_path):
     report = table().folder / "report.html"
-    probe = """<iframe src="report.html" width="360" onload="const page = this.contentDocument; document.body.innerText = [
-        'title', page.title, 'wide', page.documentElement.scrollWidth > 360,
-        'drawn', [...page.images].filter(image => image.naturalWidth).length, page.body.innerText].join(' ')"></iframe>"""
+    probe = """<iframe src="report.html" width="360" onload="const page = this.contentDocument;
+        document.body.innerText = ['title', page.title, 'wide', page.documentElement.scrollWidth > 360,
+        'drawn', [...page.images].filter(image => image.naturalWidth).length,
+        page.body.innerText].join(' ')"></iframe>"""
     report.with_name("probe.html").write_text(probe, encoding="utf-8")
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
     flags += ["--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"]
@@ -124,3 +125,17 @@ def test_the_latex_compiles(table, tmp_path):
         rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}", encoding="utf-8"
     )
     assert subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, check=False).returncode == 0
+
+
+@pytest.mark.parametrize(("seeds", "status"), [([0], "one seed cannot tell"), ([0, 1, 2], "outside our interval")])
+def test_hard_test_items_do_not_excuse_a_trained_model(table, monkeypatch, seeds, status):
+    example = CONF.parent / "examples" / "deblur"
+    monkeypatch.syspath_prepend(example)
+    shutil.copytree(example / "conf", "conf")
+    rows = [{"label": "filter", "published": {"Same": {"1-shot": 0.222}}}]
+    finished = table(
+        overrides=["experiment=deblur", "tracking=none", "model.steps=200"], quick=[], rows=rows, seeds=seeds
+    )
+    (cell,) = pd.read_csv(finished.folder / "table.csv").itertuples()
+    assert cell.lower < cell.published < cell.upper
+    assert cell.status == status

@@ -1,7 +1,5 @@
 import shutil
 import socket
-import subprocess
-import sys
 import time
 import urllib.request
 
@@ -78,25 +76,31 @@ def test_a_server_that_is_down_costs_nothing_and_credentials_stay_out(cli, outpu
     assert not any(b"hunter2" in file.read_bytes() for file in outputs.root.rglob("*") if file.is_file())
 
 
+def wait_for(uri):
+    for _ in range(120):
+        try:
+            return urllib.request.urlopen(f"{uri}/health").close()
+        except OSError:
+            time.sleep(1)
+    pytest.fail(f"{uri} did not start")
+
+
 @pytest.mark.slow
-def test_a_real_server(cli, outputs, mlflow_client, mlflow_runs, monkeypatch, tmp_path):
-    port = free_port()
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"http://127.0.0.1:{port}")
-    monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
-    options = ["--backend-store-uri", "sqlite:///server.db", "--port", str(port), "--workers", "1"]
-    server = subprocess.Popen([sys.executable, "-m", "mlflow", "server", *options], start_new_session=True)
+def test_the_ui_serves_the_store_and_takes_runs_as_a_server(
+    cli, spawn, mlflow_client, mlflow_runs, monkeypatch, tmp_path
+):
+    first, port = cli(*PTMAP).run, free_port()
+    server = spawn("ui", "--port", port)
     try:
-        for _ in range(120):
-            try:
-                urllib.request.urlopen(f"{uri}/health").close()
-                break
-            except OSError:
-                time.sleep(1)
-        run = cli(*PTMAP).run
-        (mirrored,) = mlflow_runs(uri)
-        assert mirrored.data.metrics["test/accuracy"] == run.result["metrics"]["test/accuracy"]
-        assert mlflow_client(uri).list_artifacts(mirrored.info.run_id, "model")
-        assert not (outputs.root / "mlflow.db").exists()
+        wait_for(uri := f"http://127.0.0.1:{port}")
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+        monkeypatch.setenv("ILLPOSED_OUTPUTS", str(tmp_path / "client"))
+        second = cli(*PTMAP, "model.beta=1").run
+        mirrored = {each.data.tags["illposed.id"]: each for each in mlflow_runs(uri)}
+        assert set(mirrored) == {first.id, second.id}
+        assert mirrored[second.id].data.metrics["test/accuracy"] == second.result["metrics"]["test/accuracy"]
+        assert mlflow_client(uri).list_artifacts(mirrored[second.id].info.run_id, "model")
+        assert not (tmp_path / "client" / "mlflow.db").exists()
     finally:
-        subprocess.run(["kill", "--", f"-{server.pid}"], check=False)
-        server.wait()
+        server.terminate()
+        server.finish()  # returns only when every process that shares its output has ended

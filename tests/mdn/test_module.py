@@ -67,13 +67,13 @@ def test_the_ensemble_equals_its_members_trained_one_by_one(data, fit, monkeypat
 
 def test_bags_and_epochs(data):
     ensemble = EnsembleConfig(**SMALL, batch_size=25).build(data, seed=0)
-    ensemble.bags = ensemble.draw_bags(100)
+    ensemble.bags = ensemble.draw_bags(torch.arange(100))
     bags = [frozenset(bag.tolist()) for bag in ensemble.bags]
     assert [len(bag) for bag in set(bags)] == [75, 75, 75]
     first, second = torch.cat([ensemble.batch_rows(step) for step in range(6)], dim=1).chunk(2, dim=1)
     assert [set(rows.tolist()) for rows in first] == bags == [set(rows.tolist()) for rows in second]
     assert not first.equal(second)
-    assert EnsembleConfig(members=1).build(data, seed=0).draw_bags(100).shape == (1, 100)
+    assert EnsembleConfig(members=1).build(data, seed=0).draw_bags(torch.arange(100)).shape == (1, 100)
 
 
 def test_the_density_integrates_to_one_and_the_interval_to_ninety_percent(data, fit):
@@ -127,3 +127,18 @@ def test_metrics_against_values_worked_by_hand():
     assert found == pytest.approx(
         {"c/mdsa": 25, "c/sspb": -25, "c/rmsle": 0.42400, "c/slope": slope, "c/mae": 25.1 / 3}, rel=1e-4
     )
+
+
+def test_calibration_makes_an_overfitted_model_honest_on_new_groups(fit):
+    generator = np.random.default_rng(0)
+    lake = np.arange(2400) // 4
+    x = generator.normal(size=(600, 4))[lake] + generator.normal(0, 0.05, (2400, 4))
+    frame = pd.DataFrame(x).assign(lake=lake, y=x[:, 0] + generator.normal(size=600)[lake])
+    data = data_from(frame, targets=["y"], group="lake", test_fraction=0.8)
+
+    def coverage(calibrate):
+        config = EnsembleConfig(layers=2, width=32, learning_rate=0.01, l2=1e-4, calibrate=calibrate)
+        return fit(config.build(data, 0), data, steps=500).score(data.test[0])["y/covered"].mean()
+
+    assert coverage(False) < 0.8
+    assert 0.87 < coverage(True) < 0.98  # a few members are less sure than all, so calibrating on them errs wide

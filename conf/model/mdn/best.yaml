@@ -1,4 +1,4 @@
-# The paper's ensemble on a shorter, annealed schedule, estimating by the median of the pooled mixture.
+# The paper's ensemble on a shorter, annealed schedule, with the pooled median and calibrated intervals.
 defaults:
   - mdn/paper@_here_
   - _self_
@@ -6,3 +6,4 @@ defaults:
 steps: 4000
 schedule: cosine
 estimate: median
+calibrate: true

@@ -8,6 +8,7 @@ width: 100
 components: 5
 covariance_floor: 1.0e-3
 estimate: top_component  # or median, of the pooled mixture
+calibrate: false         # widen the intervals until they hold on rows outside the bags
 bagging: 0.75
 batch_size: 128
 learning_rate: 1.0e-3

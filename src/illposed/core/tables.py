@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Iterable
@@ -27,6 +28,8 @@ NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 GROUPED = r"[+-]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?"
 IDENTIFIER = re.compile(r"(?i:(?:^|[^a-z])(?:id|uuid)$|^id[^a-z]|^unnamed\b|^#?$)|[a-z]I[dD]$")
 IDENTIFIER_IF_WHOLE = re.compile(r"(?i)(?:^|[^a-z])fold$|^(?:row|index|no\.?)$")
+TYPESET = {0x2212: "-"} | {0xFEE0 + ord(plain): plain for plain in "0123456789+-.,"}  # minus; full-width forms
+SUMMARY_WORDS = {"total", "totals", "sum", "mean", "average", "median", "sd"}
 SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -54,6 +57,10 @@ class Table:
 
     def text(self, name: str) -> pd.Series:
         return self.cells[self.find(name)].str.strip()
+
+    def categories(self, name: str) -> np.ndarray:
+        """The column as names of classes or groups, in which letter case, spacing and composed accents do not count."""
+        return self.text(name).map(_key).to_numpy(str)
 
     def is_missing(self, name: str) -> np.ndarray:
         return self.text(name).str.lower().isin(MISSING_WORDS).to_numpy() | np.isin(self._parse(name), FILL_VALUES)
@@ -106,12 +113,14 @@ class Table:
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def _tidy(text: pd.Series) -> pd.Series:
-    """Plain minus signs, and no spaces or apostrophes between thousands."""
-    text = text.str.strip().str.replace("\u2212", "-", regex=False)
+    """Plain digits and signs, and no spaces or apostrophes between thousands."""
+    text = text.str.strip()
+    if text.str.contains("[^ -~]").any():
+        text = text.str.translate(TYPESET)
     return text.str.replace("([0-9])[ '\u00a0\u2009\u202f\u2019]([0-9]{3})", r"\1\2", regex=True)
 
 
@@ -127,10 +136,10 @@ def from_frame(frame: pd.DataFrame) -> Table:
     return Table(frame.astype("string[pyarrow]").fillna("").rename(columns=str).reset_index(drop=True))
 
 
-def read_table(path: Path, keep_empty: bool = False) -> Table:
+def read_table(path: Path, every_row: bool = False) -> Table:
     """Read delimited UTF-8 text, or the first sheet of a workbook, less titles, blank lines and repeated headers.
 
-    Rows of empty cells are dropped too, unless the result has to line up with the file.
+    Rows of empty cells, of units and of totals are dropped too, unless the result has to line up with the file.
     """
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give a CSV or .xlsx file.")
@@ -143,7 +152,8 @@ def read_table(path: Path, keep_empty: bool = False) -> Table:
         raise UserError(f"{path} has no rows of data. A table needs a row of column names, then a row for each sample.")
     header = filled[_header_position(filled[:ROWS_INSPECTED])]
     below = (row for row in rows[rows.index(header) :] if row != header)
-    body = [row for row in below if "".join(row).strip() or (keep_empty and len(row) >= len(header))]
+    body = [row for row in below if "".join(row).strip() or (every_row and len(row) >= len(header))]
+    body = body if every_row else _without_trimmings(body)
     width = len(header)
     if long := next((row for row in body if "".join(row[width:]).strip()), None):
         raise UserError(
@@ -158,6 +168,21 @@ def read_table(path: Path, keep_empty: bool = False) -> Table:
 
 def _filled(rows: Iterable[list[str]]) -> list[list[str]]:
     return [row for row in rows if "".join(row).strip()]
+
+
+def _without_trimmings(body: list[list[str]]) -> list[list[str]]:
+    """Less a row of units under the header, and the totals that a spreadsheet puts at the foot."""
+
+    def has_number(row: list[str]) -> bool:
+        return any(re.fullmatch(r"[-+0-9.,eE ]*[0-9]", cell.strip()) for cell in row)
+
+    if len(body) > 1 and not has_number(body[0]) and has_number(body[1]):
+        body = body[1:]
+    end = len(body)
+    while end > 1 and _key(body[end - 1][0]).rstrip(":") in SUMMARY_WORDS:
+        end -= 1
+    is_foot = len({row[0] for row in body[end:]}) == len(body) - end  # a class called "sum" would come more than once
+    return body[:end] if is_foot else body
 
 
 def _workbook_rows(path: Path) -> list[list[str]]:

@@ -77,7 +77,8 @@ def _section(key: str, lines: list[_Line], stands: dict[int, bool]) -> Section:
     notes = [f"± is a 95 % interval over seeds and {units}."]
     if stands:
         notes.append(
-            f"Differences are paired by item. Verdicts are corrected for {len(stands)} comparison{'s' * (len(stands) > 1)} (Holm); intervals are not."
+            "Differences are paired by item. Verdicts, but not intervals, are corrected for the number of "
+            f"comparisons, which is {len(stands)} (Holm)."
         )
     if len(baselines) > 1:
         notes.append("Configs whose test items differ are never paired: each is set against the baseline above it.")

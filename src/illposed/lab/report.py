@@ -28,7 +28,8 @@ def run_section(run: Run) -> Section:
     rows = [(key, Bold(value) if key == result["headline"] else value) for key, value in shown_metrics(result).items()]
     seconds, hardware = result["seconds"], origin["hardware"]
     trained = f"Trained for {seconds['fit']:.0f} s and tested" if result["steps"] else "Tested"
-    timing = f"{trained} in {seconds['test']:.1f} s, on {hardware['gpu'] if hardware['device'] == 'cuda' else hardware['device']}"
+    device = hardware["gpu"] if hardware["device"] == "cuda" else hardware["device"]
+    timing = f"{trained} in {seconds['test']:.1f} s, on {device}"
     notes = [*result["notes"], timing, *filter(None, [verdict(run)])]
     heading = f"{origin['method']}: {', '.join(run.names) or run.id}"
     return Section(heading, ("metric", "value"), rows, notes, run.figures, origin["command"])

@@ -56,9 +56,9 @@ def rerun(run: Run, allows: Callable[[str], bool], tolerance: float | None) -> t
         for key, pair in pairs.items()
     ]
     notes = [f"The relative tolerance is {tolerance:g}."]
-    notes += [
-        "A budget in time, or a GPU, does not repeat exactly: the same number of steps was run, and the headline compared."
-    ] * (not is_exact)
+    notes += ["A timed budget or a GPU does not repeat exactly: as many steps were run, and the headline compared."] * (
+        not is_exact
+    )
     if edited := [name for name, digest in identity.source.items() if origin["source"].get(name) != digest]:
         notes.append(f"The code of {listing(edited)} has changed since the record was made.")
     return Section(f"Run {run.id}", ("metric", "recorded", "again", ""), rows, notes), all(matches.values())

@@ -42,16 +42,15 @@ def verdict(run: Run) -> str | None:
         return "There was too little validation to tell whether the model was still improving."
     if not improving:
         return "Validation had stopped improving."
-    return f"Validation was still improving: a larger budget, such as trainer.max_steps={3 * result['steps']}, may do better."
+    return f"Validation was still improving: trainer.max_steps={3 * result['steps']} may do better."
 
 
 def summary(run: Run, computed: bool, predict_arguments: str | None) -> str:
     result = run.result
     seconds = result["seconds"]
     trained = f"{result['steps']:,} steps in {seconds['fit']:.1f} s, " if result["steps"] else ""
-    lines = [
-        f"Run {run.id} {'finished' if computed else 'was already finished'}: {trained}tested in {seconds['test']:.1f} s."
-    ]
+    state = "finished" if computed else "was already finished"
+    lines = [f"Run {run.id} {state}: {trained}tested in {seconds['test']:.1f} s."]
     lines += [] if computed else result["notes"]
     metrics = shown_metrics(result)
     lines += [f"  {key:<{max(map(len, metrics))}}  {value}" for key, value in list(metrics.items())[:MOST_METRICS]]

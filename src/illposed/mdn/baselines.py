@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from illposed.mdn.bagging import Networks
 from illposed.mdn.columns import Columns
 from illposed.mdn.config import MlpConfig, XGBoostConfig
-from illposed.mdn.module import Estimates, Networks, Regressor
+from illposed.mdn.regressor import Estimates, Regressor
 
 
 class Mlp(Networks):

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from illposed.core.tables import Table
     from illposed.mdn.columns import Columns
     from illposed.mdn.data import TableData
-    from illposed.mdn.module import Regressor
     from illposed.mdn.predict import TablePredictor
+    from illposed.mdn.regressor import Regressor
 
 Fraction = Annotated[float, Field(gt=0, le=1)]
 
@@ -103,6 +103,7 @@ class EnsembleConfig(NetworksConfig):
     components: PositiveInt = 5
     covariance_floor: PositiveFloat = 1e-3
     estimate: Literal["top_component", "median"] = "top_component"
+    calibrate: bool = False
 
     def module(self, columns: Columns, seed: int = 0) -> Regressor:
         from illposed.mdn.module import Ensemble

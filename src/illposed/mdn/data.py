@@ -16,6 +16,7 @@ class TableData(Data):
         self.columns = samples.columns
         x = torch.from_numpy(self.columns.encode_features(samples.train.x))
         y = torch.from_numpy(self.columns.encode_targets(samples.train.y))
+        self.units = torch.from_numpy(samples.train.units())
         super().__init__((x, y), _chunks(samples.val), _chunks(samples.test), [*notes, *samples.notes])
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:

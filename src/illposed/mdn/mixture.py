@@ -10,6 +10,7 @@ from torch import Tensor
 
 LOG_TWO_PI = math.log(2 * math.pi)
 BISECTIONS = 26
+WIDENINGS = (0.5, 100.0)
 
 
 def head_size(components: int, targets: int) -> int:
@@ -88,6 +89,26 @@ class Pooled:
     def log_prob(self, y: Tensor) -> Tensor:
         z = (y - self.means) / self.deviations
         return (self.log_weights - self.deviations.log() - 0.5 * (z.square() + LOG_TWO_PI)).logsumexp(0)
+
+    def widened(self, factor: Tensor) -> "Pooled":
+        return Pooled(self.log_weights, self.means, self.deviations * factor)
+
+    def widening(self, y: Tensor, counted: Tensor, coverage: float) -> Tensor:
+        """The factor (targets, 1) on the deviations at which central intervals hold `coverage` of y (targets, batch).
+
+        A row is judged by the components that are `counted` (members x components, 1, batch) alone.
+        """
+        weights = self.log_weights.exp() * counted
+        weights, z = weights / weights.sum(0), (y - self.means) / (self.deviations * math.sqrt(2))
+        rows = (counted.any(0) & ~y.isnan()).sum(1, keepdim=True)
+        wanted = torch.minimum(torch.ceil((rows + 1) * coverage), rows)  # the conformal rank
+        low, high = (torch.full_like(y[:, :1], math.log(bound)) for bound in WIDENINGS)
+        for _ in range(BISECTIONS // 2):
+            middle = (low + high) / 2
+            is_inside = (weights * (z / middle.exp()).erf()).sum(0).abs() <= coverage
+            too_narrow = is_inside.sum(1, keepdim=True) < wanted
+            low, high = torch.where(too_narrow, middle, low), torch.where(too_narrow, high, middle)
+        return torch.where(rows > 0, high.exp(), 1.0)
 
     def quantile(self, level: float) -> Tensor:
         """(targets, batch), by bisection between the components' own quantiles, which bracket the mixture's."""

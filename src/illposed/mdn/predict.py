@@ -12,7 +12,7 @@ from illposed.core.saved import read_manifest, read_weights
 from illposed.core.tables import Table, from_frame, read_table, write_table
 from illposed.mdn.columns import Columns
 from illposed.mdn.config import KINDS
-from illposed.mdn.module import Regressor
+from illposed.mdn.regressor import Regressor
 
 CHUNK = 2048
 PARTS = ("estimate", "lower", "upper")
@@ -38,13 +38,13 @@ class TablePredictor:
         return self._added_columns(from_frame(frame)).set_index(frame.index)
 
     def predict_files(self, source: Path, destination: Path) -> str:
-        table = read_table(source, keep_empty=True)
+        table = read_table(source, every_row=True)
         added = self._added_columns(table)
         kept = {name: _unused(f"input_{name}", table.names) for name in table.names if name in added}
         write_table(table.renamed(kept), added, destination)
         estimated, flagged = added.iloc[:, 0].notna(), added["flag"] != ""
         return (
-            f"Estimated {estimated.sum():,} of {len(added):,} rows; {(estimated & flagged).sum():,} of those are flagged."
+            f"Estimated {estimated.sum():,} of {len(added):,} rows, {(estimated & flagged).sum():,} of those flagged."
             + "".join(f" The input's column {old} is kept as {new}." for old, new in kept.items())
         )
 

@@ -27,6 +27,12 @@ class Rows:
     def __len__(self) -> int:
         return len(self.x)
 
+    def units(self) -> np.ndarray:
+        """A number for each row, shared by those that must stay together: a group, or else repeats of one input."""
+        distinct, unit = np.unique(self.x if self.group is None else self.group, axis=0, return_inverse=True)
+        are_settings = self.group is None and len(distinct) < FEWEST_INPUTS  # a few, which are meant to repeat
+        return np.arange(len(self)) if are_settings else unit.ravel()
+
     def __getitem__(self, chosen: np.ndarray | slice) -> Self:
         arrays = (getattr(self, field.name) for field in fields(self))
         return type(self)(*(array if array is None else array[chosen] for array in arrays))  # type: ignore[arg-type]
@@ -144,7 +150,7 @@ def _usable_rows(
     if incomplete.any():
         lacking = np.array(features)[np.isnan(x[incomplete]).any(axis=0)]
         notes.append(f"Dropped {incomplete.sum():,} rows of {table.source} that lack one of {listing(lacking)}")
-    rows = Rows(x, y, np.arange(len(x)), table.text(group).str.casefold().to_numpy(str) if group else None)
+    rows = Rows(x, y, np.arange(len(x)), table.categories(group) if group else None)
     return rows[~(unlabelled | incomplete)]
 
 
@@ -170,15 +176,13 @@ def _split(config: SamplesConfig, rows: Rows, part: np.ndarray, test: Rows | Non
 
 
 def _hold_out(rows: Rows, fraction: float, generator: np.random.Generator) -> tuple[Rows, Rows]:
-    """The rest, and about `fraction` of the rows in whole groups. With no groups, rows with one input stay together."""
+    """The rest, and about `fraction` of the rows in whole units."""
     if not len(rows) or not fraction:
         return rows, rows[:0]
-    keys = rows.x if rows.group is None else rows.group
-    _, unit, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
-    if rows.group is None and len(sizes) < FEWEST_INPUTS:  # a few settings, which are meant to repeat
-        unit, sizes = np.arange(len(rows)), np.ones(len(rows), int)
+    unit = rows.units()
+    sizes = np.bincount(unit)
     order = generator.permutation(len(sizes))
     midpoints = np.cumsum(sizes[order]) - sizes[order] / 2
     count = min(max(np.sum(midpoints < fraction * len(rows)), 1), len(sizes) - 1)
-    held = np.isin(unit.ravel(), order[:count])
+    held = np.isin(unit, order[:count])
     return rows[~held], rows[held]

@@ -90,8 +90,10 @@ class PhotoData(Data):
             Examples(test, noise, config.seed, TEST),
             [
                 *photos.notes,
-                f"Images ({'grey' if is_grey else 'colour'}): {len(train):,} train, {len(val):,} validation, {len(test):,} test",
-                f"Noise: {config.noise}, {low:g} to {high:g} in training and {noise.test_level:g} at test; {config.targets} targets",
+                f"Images ({'grey' if is_grey else 'colour'}): "
+                f"{len(train):,} train, {len(val):,} validation, {len(test):,} test",
+                f"Noise: {config.noise}, {low:g} to {high:g} in training and {noise.test_level:g} at test; "
+                f"{config.targets} targets",
             ],
         )
 

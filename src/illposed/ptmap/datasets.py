@@ -8,8 +8,10 @@ import numpy as np
 
 from illposed.core.datasets import NamedSet
 
-VAL = "beaver beetle butterfly camel cattle crab crocodile flatfish lamp maple_tree motorcycle otter sea shark television tractor"
-NOVEL = "baby bed bicycle chimpanzee fox leopard man pickup_truck plain poppy rocket rose snail sweet_pepper table telephone wardrobe whale woman worm"
+VAL = """beaver beetle butterfly camel cattle crab crocodile flatfish lamp maple_tree motorcycle
+    otter sea shark television tractor"""
+NOVEL = """baby bed bicycle chimpanzee fox leopard man pickup_truck plain poppy rocket rose snail
+    sweet_pepper table telephone wardrobe whale woman worm"""
 RECORD = np.dtype([("coarse", "u1"), ("fine", "u1"), ("pixels", "u1", (3, 32, 32))])
 
 

@@ -106,4 +106,4 @@ def _read_table(path: Path) -> tuple[np.ndarray, np.ndarray]:
     features = [table.numbers(name) for name in table.measured_names() if name != label]
     if not features or (table.text(label) == "").any():
         raise UserError(f"Every row of {path} needs a label and numeric features. Remove the rows that lack them.")
-    return np.stack(features, axis=1), table.text(label).to_numpy(str)
+    return np.stack(features, axis=1), table.categories(label)

@@ -14,34 +14,15 @@ from illposed.core.places import data_root
 if TYPE_CHECKING:
     import pandas as pd
 
-# For each sensor: the name of its response table, and each nominal band's name there, centre and width in nm.
-SENSORS = {
-    "msi": (
-        "S2A_MSI",
-        {
-            443: ("1", 442.7, 19),
-            490: ("2", 492.4, 64),
-            560: ("3", 559.9, 34),
-            665: ("4", 664.6, 29),
-            705: ("5", 704.1, 13),
-            740: ("6", 740.5, 13),
-            783: ("7", 782.8, 18),
-            865: ("8A", 864.7, 19),
-        },
-    ),
-    "oli": (
-        "L8_OLI",
-        {
-            443: ("1", 443.0, 15),
-            482: ("2", 482.6, 59),
-            561: ("3", 561.3, 57),
-            655: ("4", 654.6, 37),
-            865: ("5", 864.6, 27),
-        },
-    ),
-}
+# For each nominal band: its name in the sensor's response table, and its centre and width in nm.
+MSI = {443: ("1", 442.7, 19), 490: ("2", 492.4, 64), 560: ("3", 559.9, 34), 665: ("4", 664.6, 29)}
+MSI |= {705: ("5", 704.1, 13), 740: ("6", 740.5, 13), 783: ("7", 782.8, 18), 865: ("8A", 864.7, 19)}
+OLI = {443: ("1", 443.0, 15), 482: ("2", 482.6, 59), 561: ("3", 561.3, 57), 655: ("4", 654.6, 37)}
+OLI |= {865: ("5", 864.6, 27)}
+SENSORS = {"msi": ("S2A_MSI", MSI), "oli": ("L8_OLI", OLI)}
 KEPT = ["GLORIA_ID", "Dataset_ID", "Site_name", "Chla", "TSS", "aCDOM440", "Secchi_depth"]
 LEAST_COVERED = 0.99
+CHECKSUM = "sha256:f5ad5106d5fd74f0d874085a23e4189302e7409aed9f82d629ae6cdb47d21f14"
 
 
 def _prepare(downloads: list[Path], folder: Path) -> None:
@@ -76,9 +57,7 @@ def _convolve(spectra: pd.DataFrame, response: np.ndarray) -> pd.Series:
 
 GLORIA = NamedSet(
     "gloria",
-    {
-        "https://download.pangaea.de/dataset/948492/files/GLORIA-2022.zip": "sha256:f5ad5106d5fd74f0d874085a23e4189302e7409aed9f82d629ae6cdb47d21f14"
-    },
+    {"https://download.pangaea.de/dataset/948492/files/GLORIA-2022.zip": CHECKSUM},
     _prepare,
     {"msi.csv": 1, "oli.csv": 1},
     "msi.csv and oli.csv, with columns Rrs_<nm>, Chla, TSS, aCDOM440, Secchi_depth and Site_name",

@@ -44,7 +44,7 @@ class Cell:
             log.warning("Failed: %s: %s", self.member.label, cause_of(error))
             self.sweep.add(replace(self.member, run=runner.run.id if runner else None, cause=cause_of(error)))
         else:
-            log.info("%s: %s", self.member.label or run.id, headline(run))
+            log.info("Cell %s, %s: %s", self.member.key, self.member.label or run.id, headline(run))
             self.sweep.add(replace(self.member, run=run.id))
 
 

@@ -140,7 +140,8 @@ def _report(trials: Trials, study: optuna.Study, ranked: list[FrozenTrial], run:
     ]
     counts = Counter(trial.state for trial in study.trials)
     notes = [
-        f"{len(study.trials)} trials: {counts[TrialState.COMPLETE]} complete, {counts[TrialState.PRUNED]} pruned, {counts[TrialState.FAIL]} failed.",
+        f"{len(study.trials)} trials: {counts[TrialState.COMPLETE]} complete, "
+        f"{counts[TrialState.PRUNED]} pruned, {counts[TrialState.FAIL]} failed.",
         "The best validation score was picked from many, so it flatters. The test score does not.",
     ]
     failed = {str(trial.number) for trial in study.trials if trial.state == TrialState.FAIL}

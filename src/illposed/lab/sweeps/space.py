@@ -65,7 +65,8 @@ class SearchConfig(Schema):
     def _check_objectives(self) -> Self:
         if not all(re.fullmatch("(minimize|maximize) (headline|seconds|val/.+)", each) for each in self.objectives):
             raise ValueError(
-                "an objective is minimize or maximize, then headline, seconds or a val/ metric: trials never see test data"
+                "an objective is minimize or maximize, then headline, seconds or a val/ metric: "
+                "trials never see test data"
             )
         return self
 

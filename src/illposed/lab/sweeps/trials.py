@@ -38,7 +38,7 @@ class StudyError(UserError):
 
 
 class _JournalLock:
-    """One that the system frees when its holder dies, and that drops the half-written line that the holder may leave."""
+    """The system frees it when its holder dies, and it drops the half-written line that the holder may leave."""
 
     def __init__(self, journal: Path) -> None:
         self.journal, self.lock = journal, FileLock(journal.with_suffix(".lock"))

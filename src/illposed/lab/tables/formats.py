@@ -14,7 +14,7 @@ from illposed.lab.arms import Arm, Measured
 from illposed.lab.comparison import caveats, decimals, with_interval
 from illposed.lab.report import run_figures, write_page
 from illposed.lab.sections import Bold, Section
-from illposed.lab.statistics import Estimate, estimate
+from illposed.lab.statistics import Estimate, estimate, over_seeds
 from illposed.lab.sweeps.record import Sweep
 from illposed.lab.tables.spec import Column, Row, TableSpec
 from illposed.lab.terminal import print_sections
@@ -79,7 +79,12 @@ class Entry:
         departures = [*self.departures, *filter(None, [source and spec.sources[source].differs])]
         if departures or source is None:
             return "not like for like: " * bool(source) + "; ".join(departures)
-        return "reproduced" if abs(ours.value - self.published[source]) <= ours.half_width else "outside our interval"
+        allowed = ours.half_width
+        if self.arm and self.measured and self.arm.trains:  # the paper may have had these very test items
+            if len(self.arm.runs) == 1:
+                return "one seed cannot tell"
+            allowed = min(allowed, over_seeds(self.measured.resampled.values).half_width)
+        return "reproduced" if abs(ours.value - self.published[source]) <= allowed else "outside our interval"
 
 
 def publish(spec: TableSpec, entries: list[Entry], failed: Section, folder: Path, sweep: Sweep) -> None:
@@ -139,10 +144,10 @@ def _cells(spec: TableSpec, entry: Entry, sources: list[str], marks: dict[str, i
     if not (ours := entry.ours):
         return ["failed", *(f"{entry.published[name]:g}" if name in entry.published else "" for name in sources)]
     own = with_interval(ours) + "".join(f" [{marks[text]}]" for text in entry.departures)
-    beside = {
-        name: f"{figure:g} ({ours.value - figure:+.{decimals(ours)}f}{', reproduced' * (entry.status(spec, name) == 'reproduced')})"
-        for name, figure in entry.published.items()
-    }
+    beside = {}
+    for name, figure in entry.published.items():
+        remark = ", reproduced" if entry.status(spec, name) == "reproduced" else ""
+        beside[name] = f"{figure:g} ({ours.value - figure:+.{decimals(ours)}f}{remark})"
     return [Bold(own) if entry.is_best else own, *(beside.get(name, "") for name in sources)]
 
 

@@ -1,0 +1,35 @@
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from illposed.lab.config import validate
+from illposed.lab.sweeps.space import SearchConfig, read_space
+from illposed.lab.tables.spec import TableSpec
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def run_python(page):
+    (code,) = blocks(page, "python")
+    exec(code, names := {})
+    return names
+
+
+@pytest.mark.usefixtures("outputs")
+def test_the_python_examples_run(lakes):
+    shutil.copy(lakes, "new.csv")
+    assert run_python("mdn.md")["estimates"].Chla_estimate.gt(0).sum() == 150
+    assert run_python("ptmap.md")["labels"].tolist() == ["dog", "cat"]
+
+
+def test_the_yaml_examples_are_valid():
+    search, table = map(yaml.safe_load, blocks("sweeps.md", "yaml"))
+    assert len(read_space(validate(SearchConfig, search, "search").space)) == 3
+    assert validate(TableSpec, table, "table").rows[1].search == "ptmap/beta"
