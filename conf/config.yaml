@@ -8,7 +8,6 @@ defaults:
   - search: null
   - table: null
   - override hydra/sweeper: illposed
-  - override hydra/help: illposed
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

@@ -1,5 +1,6 @@
 """The command line. Each verb imports what it needs, so that help and mistakes are quick."""
 
+import gc
 import os
 import shlex
 import sys
@@ -25,12 +26,10 @@ FOR_HYDRA = {"allow_extra_args": True, "ignore_unknown_options": True}
 State = StrEnum("State", ["running", "interrupted", "failed", "finished"])
 
 
-@app.command(add_help_option=False, context_settings=FOR_HYDRA)
-def run(context: typer.Context) -> None:
+@app.command()
+def run() -> None:
     """Train and test a config, or sweep with -m. Takes Hydra's overrides and options."""
-    from illposed.lab.app import run_app
-
-    run_app(context.args)
+    raise UserError("Put `run` first: illposed run experiment=mdn")  # `main` takes it from there
 
 
 @app.command(context_settings=FOR_HYDRA)
@@ -167,11 +166,17 @@ def clean(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make millions of lasting objects, which the default would scan over and over
     os.environ["ILLPOSED_COMMAND"] = shlex.join(["illposed", *sys.argv[1:]])
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     log_to_stderr()
     try:
+        if sys.argv[1:2] == ["run"]:  # Hydra parses these, and building Typer's commands would only delay it
+            from illposed.lab.app import run_app
+
+            run_app(sys.argv[2:])
+            sys.exit()
         app(prog_name="illposed")
     except (UserError, OSError) as error:
         if os.environ.get("ILLPOSED_DEBUG"):

@@ -132,7 +132,7 @@ def test_hard_test_items_do_not_excuse_a_trained_model(table, monkeypatch, seeds
     example = CONF.parent / "examples" / "deblur"
     monkeypatch.syspath_prepend(example)
     shutil.copytree(example / "conf", "conf")
-    rows = [{"label": "filter", "published": {"Same": {"1-shot": 0.222}}}]
+    rows = [{"label": "filter", "published": {"Same": {"1-shot": 0.144}}}]
     finished = table(
         overrides=["experiment=deblur", "tracking=none", "model.steps=200"], quick=[], rows=rows, seeds=seeds
     )

@@ -1,3 +1,4 @@
+import itertools
 import os
 import pickle
 from collections import defaultdict
@@ -8,11 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy import stats
 
 from illposed.core.errors import UserError
 from illposed.ptmap.backbone import read_class_folders
 from illposed.ptmap.config import DigitsConfig
-from illposed.ptmap.episodes import samplers
+from illposed.ptmap.episodes import distinct, samplers
 from illposed.ptmap.features import Labelled, read_features
 
 LABELS = np.random.default_rng(0).permutation(np.arange(8).repeat(12))
@@ -92,3 +94,9 @@ def test_validation_items_may_not_be_test_items(clusters, tmp_path):
         np.savez(tmp_path / "val.npz", **{name: values[:180] for name, values in arrays.items()})
     with pytest.raises(UserError, match="180 items"):
         samplers(DigitsConfig(), read_features(clusters), read_features(tmp_path / "val.npz"))
+
+
+def test_draws_without_replacement_are_uniform():
+    drawn, counts = np.unique(distinct(np.random.default_rng(0), np.full(6000, 4), 3), axis=0, return_counts=True)
+    assert list(map(tuple, drawn)) == list(itertools.permutations(range(4), 3))
+    assert stats.chisquare(counts).pvalue > 0.01

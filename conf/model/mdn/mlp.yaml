@@ -1,6 +1,6 @@
 # One least-squares network of the paper's size.
 _target_: illposed.mdn.config.MlpConfig
-steps: 10000
+steps: 5000
 embedded_steps: null
 members: 1
 layers: 5
@@ -8,5 +8,5 @@ width: 100
 bagging: 0.75
 batch_size: 128
 learning_rate: 1.0e-3
-schedule: constant
+schedule: cosine
 l2: 1.0e-4

@@ -13,7 +13,7 @@ rows:
       Pahlevan 2020: {MSI: 24.0}
       Smith 2021: {OLI: 49.0}
   - {label: "MDN, mdn/best", overrides: [model=mdn/best]}
-  - {label: MLP, overrides: [model=mdn/mlp], quick: [trainer.max_steps=3000]}
+  - {label: MLP, overrides: [model=mdn/mlp]}
   - {label: XGBoost, overrides: [model=mdn/xgboost]}
 sources:
   Pahlevan 2020:

@@ -2,6 +2,8 @@
 
 import os
 import sys
+import textwrap
+from pathlib import Path
 
 import hydra
 from hydra.errors import HydraException
@@ -9,14 +11,39 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from illposed.core.errors import UserError
-from illposed.lab.overrides import CONF, explain, plain_config, protect, refuse_shadowing, split_options
+from illposed.lab.overrides import (
+    CONF,
+    choices,
+    config_folder,
+    explain,
+    plain_config,
+    protect,
+    refuse_shadowing,
+    split_options,
+)
 
-INSPECTING = {"-c", "--cfg", "-h", "--help", "-i", "--info"}
+INSPECTING = {"-c", "--cfg", "-i", "--info"}
+HELP = """Train and test one configuration, or several with -m.
+
+  illposed run experiment=mdn
+  illposed run experiment=mdn data=mdn/table data.path=lakes.csv 'data.targets=[Chla,TSS]'
+  illposed run experiment=n2n data=n2n/images data.path=photos trainer.max_time=00:00:02:00
+  illposed run -m experiment=ptmap model.beta=0.25,0.5,1 data.shots=1,5
+
+Hydra's own options are listed by --hydra-help. Choose from each group as group=choice:
+
+{groups}
+
+Set any key as key=value. Choose an experiment to see its own keys here:
+"""
 
 
 def run_app(arguments: list[str]) -> None:
     refuse_shadowing(arguments)
     options, overrides = split_options(arguments)
+    if {"-h", "--help"} & set(options):  # Hydra takes seconds to list the groups
+        _print_help(config_folder(arguments))
+        options = [each for each in options if each not in ("-h", "--help", "-m", "--multirun")] + ["--cfg", "job"]
     multirun = bool({"-m", "--multirun"} & set(options))
     if any(each.startswith(("search=", "table=")) for each in overrides) and not INSPECTING & set(options):
         multirun, options = True, ["-m", *options]
@@ -38,16 +65,28 @@ def run_app(arguments: list[str]) -> None:
         raise mistakes[0]
 
 
+def _print_help(own: Path | None) -> None:
+    groups = ("experiment", "model", "data", "search", "table", "tracking")
+    lines = (f"{group}: {', '.join(choices(group) + (choices(group, own) if own else []))}" for group in groups)
+    print(
+        HELP.format(
+            groups="\n".join(textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="    ") for line in lines)
+        )
+    )
+
+
 def run_one(config: DictConfig) -> None:
     from illposed.lab.config import check
+
+    if "search" in config or "table" in config:
+        raise UserError("A search or a table is a sweep: add -m, and leave hydra/sweeper as it is.")
+    job = check(plain_config(config))  # first, so that a mistake waits for no other import
     from illposed.lab.outputs import Outputs
     from illposed.lab.runner import Runner, Workbench
     from illposed.lab.summary import summary
     from illposed.lab.tracking import Mirror
 
-    if "search" in config or "table" in config:
-        raise UserError("A search or a table is a sweep: add -m, and leave hydra/sweeper as it is.")
-    job, outputs = check(plain_config(config)), Outputs.from_environment()
+    outputs = Outputs.from_environment()
     runner = Runner(job, Workbench(outputs, Mirror(outputs, job.tracking.enabled, job.tracking.experiment)))
     run = runner.finish()
     print(summary(run, runner.computed, job.method.predict_arguments))

@@ -110,8 +110,8 @@ def _choice(file: Path, group: Path) -> str:
     return file.relative_to(group).with_suffix("").as_posix()
 
 
-def choices(group: str) -> list[str]:
-    return [_choice(file, CONF / group) for file in sorted((CONF / group).rglob("*.yaml"))]
+def choices(group: str, folder: Path = CONF) -> list[str]:
+    return [_choice(file, folder / group) for file in sorted((folder / group).rglob("*.yaml"))]
 
 
 def explain(error: HydraException | OmegaConfBaseException) -> UserError:

@@ -1,5 +1,6 @@
 """Least-squares baselines, on the same columns and rows as the MDN."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from illposed.mdn.bagging import Networks
 from illposed.mdn.columns import Columns
 from illposed.mdn.config import MlpConfig, XGBoostConfig
 from illposed.mdn.regressor import Estimates, Regressor
+
+MOST_CONTRASTED = 25
 
 
 class Mlp(Networks):
@@ -49,9 +52,19 @@ class XGBoost(Regressor):
             loss += np.mean(residual**2)
         return torch.tensor(loss, requires_grad=True)
 
+    def _with_contrasts(self, encoded: np.ndarray) -> np.ndarray:
+        """Trees cannot form the band ratios that matter, so they get (a - b) / (a + b) for each pair of amounts."""
+        amounts = {place: each for place, each in enumerate(self.columns.features) if each.non_negative}
+        if not self.config.contrasts or len(amounts) > MOST_CONTRASTED:
+            return encoded
+        values = [encoded[:, place].astype(float) * each.spread + each.centre for place, each in amounts.items()]
+        contrasts = [(a - b) / np.maximum(abs(a) + abs(b), 1e-300) for a, b in itertools.combinations(values, 2)]
+        return np.column_stack([encoded, *contrasts])
+
     def _start(self, x: np.ndarray, y: np.ndarray) -> None:
         import xgboost
 
+        x = self._with_contrasts(x)
         self.matrices = [xgboost.DMatrix(x[~np.isnan(labels)], labels[~np.isnan(labels)]) for labels in y.T]
         self.boosters = self.boosters or [xgboost.Booster(cache=[matrix]) for matrix in self.matrices]
         for booster in self.boosters:
@@ -59,7 +72,7 @@ class XGBoost(Regressor):
             booster.set_param({"nthread": torch.get_num_threads()})
 
     def estimate(self, x: np.ndarray) -> Estimates:
-        encoded = self.columns.encode_features(x)
+        encoded = self._with_contrasts(self.columns.encode_features(x))
         found = np.stack([booster.inplace_predict(encoded) for booster in self.boosters], axis=-1)
         return Estimates(self.columns.decode_targets(found))
 

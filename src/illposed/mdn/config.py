@@ -114,7 +114,9 @@ class EnsembleConfig(NetworksConfig):
 class MlpConfig(NetworksConfig):
     kind: ClassVar[str] = "mlp"
 
+    steps: PositiveInt = 5_000
     members: PositiveInt = 1
+    schedule: Literal["constant", "cosine"] = "cosine"
     l2: NonNegativeFloat = 1e-4
 
     def module(self, columns: Columns, seed: int = 0) -> Regressor:
@@ -130,6 +132,7 @@ class XGBoostConfig(RegressorConfig):
     depth: PositiveInt = 6
     learning_rate: Fraction = 0.03
     subsample: Fraction = 0.8
+    contrasts: bool = True
 
     def module(self, columns: Columns, seed: int = 0) -> Regressor:
         from illposed.mdn.baselines import XGBoost

@@ -77,33 +77,47 @@ class Sampler:
     def __iter__(self) -> Iterator[Episodes]:
         generator = np.random.default_rng([self.config.seed, self.stream])
         support_labels = np.arange(self.config.ways).repeat(self.config.shots)
+        context = zlib.crc32(support_labels.tobytes() + self.labelled.digest.encode())
         for start in self.starts:
             item = np.arange(start, min(start + self.starts.step, self.starts.stop))
-            rows, query_labels = zip(*(self._draw(generator) for _ in item), strict=True)
-            context = zlib.crc32(support_labels.tobytes() + self.labelled.digest.encode())
+            # A whole batch is drawn even so, which makes fewer episodes the first of more.
+            rows, query_labels = (each[: len(item)] for each in self._draw(generator, self.starts.step))
             fingerprint = np.array([zlib.crc32(each.tobytes(), context) for each in rows])
-            yield Episodes(item, np.stack(rows), support_labels, np.stack(query_labels), fingerprint)
+            yield Episodes(item, rows, support_labels, query_labels, fingerprint)
 
-    def _draw(self, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def _draw(self, generator: np.random.Generator, episodes: int) -> tuple[np.ndarray, np.ndarray]:
         ways, shots = self.config.ways, self.config.shots
-        classes = [self.classes[place] for place in generator.choice(len(self.classes), ways, replace=False)]
-        counts = self._query_counts(generator, classes)
-        drawn = [
-            rows[generator.choice(len(rows), shots + count, replace=False)]
-            for rows, count in zip(classes, counts, strict=True)
-        ]
-        order = generator.permutation(ways * self.config.queries)
-        queries = np.concatenate([rows[shots:] for rows in drawn])[order]
-        return np.concatenate([*(rows[:shots] for rows in drawn), queries]), np.arange(ways).repeat(counts)[order]
+        sizes = np.array([len(rows) for rows in self.classes])
+        classes = distinct(generator, np.full(episodes, len(sizes)), ways)  # (episodes, ways)
+        counts = self._query_counts(generator, sizes[classes] - shots)
+        places = distinct(generator, sizes[classes], shots + counts.max()) + (np.cumsum(sizes) - sizes)[classes, None]
+        is_query = np.arange(counts.max()) < counts[..., None]
+        queries, labels = (
+            places[..., shots:][is_query].reshape(episodes, -1),
+            is_query.nonzero()[1].reshape(episodes, -1),
+        )
+        order = generator.permuted(np.indices(queries.shape)[1], axis=1)
+        chosen = np.hstack([places[..., :shots].reshape(episodes, -1), np.take_along_axis(queries, order, 1)])
+        return np.concatenate(self.classes)[chosen], np.take_along_axis(labels, order, 1)
 
-    def _query_counts(self, generator: np.random.Generator, classes: list[np.ndarray]) -> list[int]:
-        """Equal, or in Dirichlet shares (Veilleux et al. 2021). What a class cannot supply goes to the others."""
+    def _query_counts(self, generator: np.random.Generator, room: np.ndarray) -> np.ndarray:
+        """Equal, or in Dirichlet shares (Veilleux et al. 2021). What a class has no room for goes to the others."""
         if self.config.dirichlet is None:
-            return [self.config.queries] * len(classes)
-        total = self.config.queries * len(classes)
-        wanted = generator.dirichlet([self.config.dirichlet] * len(classes)) * total
-        room = np.array([len(rows) for rows in classes]) - self.config.shots
+            return np.full(room.shape, self.config.queries)
+        total = self.config.queries * self.config.ways
+        wanted = generator.dirichlet([self.config.dirichlet] * self.config.ways, len(room)) * total
         counts = np.minimum(wanted.astype(int), room)
-        for _ in range(total - counts.sum()):
-            counts[np.argmax(np.where(counts < room, wanted - counts, -np.inf))] += 1
-        return counts.tolist()
+        while (short := np.flatnonzero(counts.sum(1) < total)).size:
+            counts[short, np.where(counts < room, wanted - counts, -np.inf)[short].argmax(1)] += 1
+        return counts
+
+
+def distinct(generator: np.random.Generator, sizes: np.ndarray, count: int) -> np.ndarray:
+    """(..., count) draws without replacement from each range(size). Those past a size mean nothing.
+
+    Each draw is a place among the values that are left, and is then moved up past the draws before it.
+    """
+    drawn = np.stack([generator.integers(np.maximum(sizes - taken, 1)) for taken in range(count)])
+    for taken in reversed(range(count - 1)):
+        drawn[taken + 1 :] += drawn[taken + 1 :] >= drawn[taken]
+    return np.moveaxis(drawn, 0, -1)

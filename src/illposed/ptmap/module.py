@@ -15,7 +15,7 @@ from illposed.ptmap.episodes import Episodes
 from illposed.ptmap.network import Geometry, PowerTransform
 from illposed.ptmap.transport import converged_plan, sinkhorn
 
-VALUES_IN_A_BATCH = 2**26
+VALUES_IN_A_BATCH = 2**24
 
 
 class Classifier(Learner):

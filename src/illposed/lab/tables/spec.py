@@ -1,13 +1,12 @@
 """What a table's YAML file can say."""
 
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from illposed.core.errors import listing
 from illposed.core.protocol import Schema, Seed, Text
-from illposed.lab.overrides import CONF, config_folder, protect, quote, split_options
+from illposed.lab.overrides import CONF, choices, config_folder, protect, quote, split_options
 from illposed.lab.record import read_yaml
 
 Seeds = Annotated[list[Seed], Field(min_length=1)]
@@ -68,12 +67,8 @@ class TableSpec(Overrides):
 
 
 def titles(arguments: list[str]) -> list[tuple[str, str]]:
-    folders: list[Path] = [folder / "table" for folder in (CONF, config_folder(arguments)) if folder]
-    files = {
-        file.relative_to(folder).with_suffix("").as_posix(): file
-        for folder in folders
-        for file in sorted(folder.rglob("*.yaml"))
-    }
+    folders = filter(None, (CONF, config_folder(arguments)))
+    files = {name: folder / "table" / f"{name}.yaml" for folder in folders for name in choices("table", folder)}
     return [(name, str(read_yaml(file).get("title", ""))) for name, file in files.items()]
 
 
