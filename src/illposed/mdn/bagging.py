@@ -14,11 +14,12 @@ from illposed.mdn.columns import Columns
 from illposed.mdn.config import NetworksConfig
 from illposed.mdn.data import TableData
 from illposed.mdn.network import BatchedMlp, Scaler, backpropagate, propagate
+from illposed.mdn.optimiser import FlatAdam
 from illposed.mdn.regressor import Regressor
 
 WEIGHTS, BAGS, ORDER = range(3)  # random streams
 MOST_STEPS_AT_ONCE, FEWEST_BATCHES = 25, 100
-FLUSH_EVERY, NEGLIGIBLE = 100, 1e-10
+FLUSH_EVERY = 100
 
 
 class Networks(Regressor):
@@ -73,9 +74,8 @@ class Networks(Regressor):
             values = propagate(layers, batch)
             backpropagate(layers, values, self.head_gradient(values[-1], labels).div_(batch.shape[2]), gradients)
             optimiser.step()
-            if step % FLUSH_EVERY == 0:  # decay drives unused weights towards denormal numbers, which are slow
-                optimiser.state[flat]["exp_avg"].masked_fill_(dead := flat.abs() < NEGLIGIBLE, 0)
-                flat.masked_fill_(dead, 0)
+            if step % FLUSH_EVERY == 0:
+                optimiser.flush()
         return self.losses(values[-1], labels).mean()
 
     @property
@@ -101,8 +101,7 @@ class Networks(Regressor):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # A penalty of l2 x the sum of squares in the loss is Adam's coupled weight decay of 2 x l2.
-        decay = 2 * self.config.l2
-        return torch.optim.Adam(self.parameters(), self.config.learning_rate, eps=1e-7, weight_decay=decay, fused=True)
+        return FlatAdam(self.network.flat, self.config.learning_rate, weight_decay=2 * self.config.l2)
 
     def heads(self, x: np.ndarray) -> Tensor:
         return self.network(
