@@ -199,6 +199,7 @@ def test_clean_deletes_only_what_it_is_told_to(cli, outputs, clusters):
         ([90, 60, 50, 44, 40, 37], True),
         ([90, 40, 30, 31, 30.2, 29.99], False),
         ([50, 30, 35, 40], False),
+        ([31, 29, 30, 29, 26, 28], False),
         ([9, 1], None),
     ],
 )

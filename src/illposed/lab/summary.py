@@ -25,11 +25,12 @@ def headline(run: Run) -> str:
 
 
 def still_improving(points: list[Point], key: str, better: str) -> bool | None:
-    """Whether the end of training beat the first two thirds, by 0.2 % or more. None if too few points tell."""
+    """Whether training ended at its best, and 0.2 % past its first two thirds. None if too few points tell."""
     values = [point[key] * (1 if better == "higher" else -1) for point in points if key in point]
     if len(values) < 4:
         return None
-    return values[-1] - max(values[: int(len(values) * LATE)]) > NOTABLE * abs(values[-1])
+    margin = NOTABLE * abs(values[-1])
+    return max(values[: int(len(values) * LATE)]) + margin < values[-1] >= max(values) - margin
 
 
 def verdict(run: Run) -> str | None:
