@@ -12,6 +12,7 @@ STATUSES = {"interrupted": "KILLED", "failed": "FAILED", "finished": "FINISHED"}
 RUN_ARTIFACTS = ("config.yaml", "provenance.json", "scores.parquet", "result.json", "figures", "model")
 SWEEP_ARTIFACTS = ("report.html", "best.yaml", "figures")
 LONGEST_VALUE = 6000
+TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on traces of chat models
 
 
 def shown(record: Record) -> dict[str, Any]:
@@ -135,7 +136,8 @@ class Copier:
                         self.client.restore_experiment(found.experiment_id)
                     self.experiment_ids[name] = found.experiment_id
                 else:
-                    self.experiment_ids[name] = self.client.create_experiment(name, self.store.artifact_location(name))
+                    location = self.store.artifact_location(name)
+                    self.experiment_ids[name] = self.client.create_experiment(name, location, TRAINING_VIEW)
         return self.experiment_ids[name]
 
 

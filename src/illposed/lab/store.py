@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",  # or its server fetches price lists from GitHub
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
 }
@@ -26,7 +28,7 @@ DEFAULTS = {
 
 def quieten_mlflow() -> None:
     """Before MLflow is imported: no telemetry, and no minutes spent on a server that is down."""
-    for name, value in (DEFAULTS | {"MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}).items():
+    for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
 
 

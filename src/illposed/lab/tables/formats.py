@@ -34,6 +34,7 @@ CSV_HEADER = (
     "status",
     "runs",
 )
+WIDE = 65  # characters that fit an article's line
 LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -111,10 +112,9 @@ def _section(spec: TableSpec, entries: list[Entry]) -> Section:
         for start in range(width)
     ]
     header = ["", *(label for column, own in zip(spec.columns, sources, strict=True) for label in (column.label, *own))]
-    marks = {
-        text: number
-        for number, text in enumerate(dict.fromkeys(text for entry in entries for text in entry.departures), 1)
-    }
+    departures = dict.fromkeys(text for entry in entries for text in entry.departures)
+    shared = [text for text in departures if all(text in entry.departures for entry in entries)]
+    marks = {text: number for number, text in enumerate((text for text in departures if text not in shared), 1)}
     rows = []
     for start in range(0, len(entries), width):
         cells = (
@@ -131,7 +131,7 @@ def _section(spec: TableSpec, entries: list[Entry]) -> Section:
     for name, source in spec.sources.items():
         unlike = f" Not like for like: {source.differs}" if source.differs else ""
         notes.append(f"{name}: published in {source.citation}, with ours minus it in brackets.{unlike}")
-    notes += [f"[{number}] {text}" for text, number in marks.items()]
+    notes += [*shared, *(f"[{number}] {text}" for text, number in marks.items())]
     notes += [
         note
         for note in caveats([entry.arm.runs[0] for entry in entries if entry.arm])
@@ -143,7 +143,7 @@ def _section(spec: TableSpec, entries: list[Entry]) -> Section:
 def _cells(spec: TableSpec, entry: Entry, sources: list[str], marks: dict[str, int]) -> list[str]:
     if not (ours := entry.ours):
         return ["failed", *(f"{entry.published[name]:g}" if name in entry.published else "" for name in sources)]
-    own = with_interval(ours) + "".join(f" [{marks[text]}]" for text in entry.departures)
+    own = with_interval(ours) + "".join(f" [{marks[text]}]" for text in entry.departures if text in marks)
     beside = {}
     for name, figure in entry.published.items():
         remark = ", reproduced" if entry.status(spec, name) == "reproduced" else ""
@@ -169,10 +169,12 @@ def _latex(table: Section) -> str:
         return rf"\textbf{{{plain}}}" if isinstance(cell, Bold) else plain
 
     header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
+    width = sum(max(map(len, column)) for column in zip(table.header, *table.rows, strict=True))
+    size = r"\small" if width < WIDE else r"\scriptsize\setlength{\tabcolsep}{3pt}"
     opening = [
         r"% Needs \usepackage{booktabs}",
         r"\begin{table}",
-        r"\centering\small",
+        rf"\centering{size}",
         rf"\caption{{{text(table.heading)}}}",
     ]
     body = [
