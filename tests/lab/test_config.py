@@ -3,7 +3,7 @@ import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from illposed.lab.config import check
-from illposed.lab.overrides import protect
+from illposed.lab.overrides import choices, protect
 from illposed.mdn.config import EnsembleConfig
 from illposed.n2n.config import DenoiserConfig
 from illposed.ptmap.config import MapConfig
@@ -79,3 +79,10 @@ def test_the_resolved_config_checks_to_the_same_job(job):
 )
 def test_paths_reach_hydra_as_typed(path):
     assert OverridesParser.create().parse_override(protect(f"data.path={path}", multirun=False)).value() == path
+
+
+@pytest.mark.parametrize(("group", "choice"), [(group, each) for group in ("model", "data") for each in choices(group)])
+def test_every_shipped_choice_composes_and_fits_its_schema(job, group, choice):
+    method, name = choice.split("/")
+    needed = ["data.path=."] * (name in ("table", "features", "images")) + ["data.targets=[y]"] * (name == "table")
+    assert job(f"experiment={method}", f"{group}={choice}", *needed).method.name == method

@@ -1,5 +1,5 @@
 defaults:
-  - n2n/bundled@_here_
+  - /data/n2n/bundled@_here_
   - _self_
 
 _target_: illposed.n2n.config.ImagesConfig

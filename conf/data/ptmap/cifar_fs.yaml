@@ -1,6 +1,6 @@
 # Tests on CIFAR-FS's 20 novel classes, and validates on its 16 validation classes.
 defaults:
-  - ptmap/digits@_here_
+  - /data/ptmap/digits@_here_
   - _self_
 
 _target_: illposed.ptmap.config.CifarFsConfig

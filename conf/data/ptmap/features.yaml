@@ -1,5 +1,5 @@
 defaults:
-  - ptmap/digits@_here_
+  - /data/ptmap/digits@_here_
   - _self_
 
 _target_: illposed.ptmap.config.FeaturesConfig

@@ -1,5 +1,5 @@
 defaults:
-  - ptmap/features@_here_
+  - /data/ptmap/features@_here_
   - _self_
 
 _target_: illposed.ptmap.config.ImagesConfig

@@ -1,6 +1,6 @@
 # The paper's ensemble on a shorter, annealed schedule, with the pooled median and calibrated intervals.
 defaults:
-  - mdn/paper@_here_
+  - /model/mdn/paper@_here_
   - _self_
 
 steps: 4000

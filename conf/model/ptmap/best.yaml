@@ -1,3 +1,3 @@
 # The paper's recipe.
 defaults:
-  - ptmap/paper@_here_
+  - /model/ptmap/paper@_here_
