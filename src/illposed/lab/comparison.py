@@ -46,8 +46,6 @@ class _Line:
 
 def compare(arms: Sequence[Arm], keys: Sequence[str] = ()) -> list[Section]:
     """By default on each arm's headline metric. The baseline of an arm is the first that has the same test items."""
-    if not arms:
-        return []
     lines: dict[str, list[_Line]] = {}
     for key in keys or dict.fromkeys(next(iter(arm.metrics)) for arm in arms):
         firsts: dict[str, _Line] = {}

@@ -14,7 +14,7 @@ from illposed.lab.hardware import Machine
 from illposed.lab.identity import Identity, source_places
 from illposed.lab.outputs import Outputs
 from illposed.lab.provenance import provenance, without_credentials
-from illposed.lab.record import Point, Run
+from illposed.lab.record import Point, Record, Run
 from illposed.lab.source import confirm_source
 from illposed.lab.tracking import Mirror
 
@@ -112,9 +112,13 @@ class Runner:
             yield
         except BaseException as error:
             if (self.run.folder / "provenance.json").exists() and not self.run.is_finished:
-                self.run.set_status("failed", cause=cause_of(error), interrupted=not isinstance(error, Exception))
+                mark_failed(self.run, error)
                 self.mirror.sync(self.run)
             raise
+
+
+def mark_failed(record: Record, error: BaseException) -> None:
+    record.set_status("failed", cause=cause_of(error), interrupted=not isinstance(error, Exception))
 
 
 def cause_of(error: BaseException) -> str:

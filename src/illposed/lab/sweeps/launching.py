@@ -24,7 +24,7 @@ from illposed.lab.identity import Identity
 from illposed.lab.outputs import Outputs
 from illposed.lab.provenance import origin
 from illposed.lab.record import Run
-from illposed.lab.runner import Workbench, cause_of
+from illposed.lab.runner import Workbench, cause_of, mark_failed
 from illposed.lab.sweeps.record import FORMAT, Sweep
 from illposed.lab.terminal import log_to_stderr
 from illposed.lab.tracking import Mirror
@@ -79,7 +79,7 @@ class Launcher:
                 yield
                 sweep.set_status("finished")
             except BaseException as error:
-                sweep.set_status("failed", cause=cause_of(error), interrupted=not isinstance(error, Exception))
+                mark_failed(sweep, error)
                 raise
             finally:
                 self.bench.mirror.sync(sweep)

@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,8 @@ class _JournalLock:
     def acquire(self) -> bool:
         self.lock.acquire()
         with self.journal.open("r+b") as file:
-            if file.seek(0, os.SEEK_END) and (file.seek(-1, os.SEEK_END), file.read(1))[1] != b"\n":
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+            if file.read(1) not in (b"", b"\n"):
                 file.truncate(self.journal.read_bytes().rfind(b"\n") + 1)
         return True
 
@@ -74,7 +76,7 @@ class Trials:
             study_name=STUDY, storage=storage, pruner=pruner, directions=list(self.search.directions.values())
         )
 
-    @property
+    @cached_property
     def total(self) -> int:
         return len(grid_points(self.space, self.search)) if self.search.sampler == "grid" else self.search.trials
 
