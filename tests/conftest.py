@@ -116,7 +116,7 @@ def spawn(outputs):
 
 @pytest.fixture
 def lakes(tmp_path):
-    from illposed.water.optics import simulate
+    from illposed.water.simulation import simulate
 
     table = simulate(150, seed=1).round(7)
     table.insert(0, "station", [f"{row:03}" for row in range(len(table))])
@@ -127,7 +127,7 @@ def lakes(tmp_path):
 
 @pytest.fixture
 def small_mdn(lakes):
-    data = ["data=mdn/table", f"data.path={lakes}", "data.targets=[Chla,TSS]"]
+    data = ["data=mdn/table", f"data.path={lakes}", "data.targets=[Chla,TSS]", "data.folds=1"]
     return ["run", "experiment=mdn", *data, "model.members=2", "model.layers=2", "model.width=16", "model.steps=40"]
 
 

@@ -112,15 +112,22 @@ def runs(
 def predict(
     run: Annotated[str, typer.Argument(help=RUN_HELP)],
     source: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="A table for mdn; an image, stack or folder for n2n.")
+        Path, typer.Argument(metavar="INPUT", help="mdn: a table, a scene or a folder of scenes. n2n: images.")
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file or folder to write.")],
+    bands: Annotated[
+        str | None, typer.Option(help="A GeoTIFF's layers in order, as in _,490,560 (Rrs) or rhow_490,rhow_560.")
+    ] = None,
+    scale: Annotated[float | None, typer.Option(help="What a scene's stored values are multiplied by.")] = None,
+    offset: Annotated[float | None, typer.Option(help="What is added to them after that.")] = None,
 ) -> None:
     """Apply a run's model to your files."""
     from illposed.lab.outputs import Outputs
     from illposed.lab.predict import predict
 
-    print(predict(Outputs.from_environment().find(run), source, output))
+    options = {"bands": bands, "scale": scale, "offset": offset}
+    given = {name: value for name, value in options.items() if value is not None}
+    print(predict(Outputs.from_environment().find(run), source, output, given))
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """The download path, against a loopback server that holds small archives in the publishers' layouts."""
 
 import functools
+import gzip
 import hashlib
 import io
 import tarfile
@@ -18,7 +19,7 @@ from illposed.core.errors import UserError
 from illposed.core.places import data_root
 from illposed.n2n.datasets import BSD300, KODAK
 from illposed.ptmap.datasets import CIFAR_FS
-from illposed.water.gloria import GLORIA, KEPT
+from illposed.water.datasets import GLORIA, GLORIA_KEPT, MACIEL, NOMAD
 
 
 @pytest.fixture
@@ -73,17 +74,34 @@ def test_gloria_is_convolved_to_each_sensor(publish, with_responses):
         archive.writestr("GLORIA_2022/GLORIA_Rrs.csv", spectra.assign(GLORIA_ID=["a", "b"]).to_csv(index=False))
         archive.writestr(
             "GLORIA_2022/GLORIA_meta_and_lab.csv",
-            pd.DataFrame(dict.fromkeys(KEPT, 1) | {"GLORIA_ID": ["b", "a"]}).to_csv(),
+            pd.DataFrame(dict.fromkeys(GLORIA_KEPT, 1) | {"GLORIA_ID": ["b", "a"]}).to_csv(),
         )
     if with_responses:
         (data_root() / "responses").mkdir(parents=True)
-        rows = "".join(f"{band},500,0\n{band},510,1\n{band},520,0\n" for band in "12345")
+        rows = "".join(f"{nm},{nm - 10},0\n{nm},{nm},1\n{nm},{nm + 10},0\n" for nm in (443, 482, 564, 655, 865))
         (data_root() / "responses" / "L8_OLI.csv").write_text(f"band,wavelength,response\n{rows}", encoding="utf-8")
     folder = publish(GLORIA, content.getvalue()).folder()
     msi, oli = (pd.read_csv(folder / f"{sensor}.csv", index_col="GLORIA_ID") for sensor in ("msi", "oli"))
     assert (msi.Rrs_783["a"], msi.Rrs_740["b"]) == pytest.approx((782.8, 740.5), abs=0.01)
     assert np.isnan(msi.Rrs_783["b"])
-    assert oli.Rrs_561["a"] == pytest.approx(510 if with_responses else 561.3, abs=0.01)
+    assert oli.Rrs_561["a"] == pytest.approx(564 if with_responses else 561.3, abs=0.01)
+
+
+def test_maciels_numbered_bands_get_their_wavelengths(tmp_path):
+    for count in (9, 5, 19):
+        bands = {f"B{band}": [band / 1000, 0] for band in range(1, count + 1)}
+        labels = dict.fromkeys(["id", "local", "chla", "tss", "secchi", "acdom440", "local_year_month"], 2)
+        pd.DataFrame({"station_id": "a", "V1": 7} | bands | labels).to_csv(tmp_path / str(count))
+    MACIEL.prepare([tmp_path / name for name in ("9", "5", "19")], tmp_path)
+    msi, oli, olci = (pd.read_csv(tmp_path / f"{sensor}.csv") for sensor in ("msi", "oli", "olci"))
+    assert (msi.Rrs_842[0], oli.Rrs_443[0], olci.Rrs_900[0], olci.Secchi_depth[0]) == (0.008, 0.001, 0.019, 2)
+    assert np.isnan(oli.Rrs_443[1])
+
+
+def test_nomads_own_file_gives_the_prepared_table(publish, real_data):
+    original = gzip.decompress((real_data / "water/nomad/nomad_seabass_v2.a_2008200.txt.gz").read_bytes())
+    ours = pd.read_csv(publish(NOMAD, original).folder() / "nomad.csv")
+    pd.testing.assert_frame_equal(ours, pd.read_csv(real_data / "water/nomad/nomad.csv")[ours.columns], rtol=1e-4)
 
 
 @pytest.mark.parametrize(("named", "checksum"), [(CIFAR_FS, f"md5:{0:032}"), (BSD300, None), (KODAK, None)])

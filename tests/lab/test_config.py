@@ -86,3 +86,8 @@ def test_every_shipped_choice_composes_and_fits_its_schema(job, group, choice):
     method, name = choice.split("/")
     needed = ["data.path=."] * (name in ("table", "features", "images")) + ["data.targets=[y]"] * (name == "table")
     assert job(f"experiment={method}", f"{group}={choice}", *needed).method.name == method
+
+
+@pytest.mark.parametrize("choice", choices("experiment"))
+def test_every_shipped_experiment_composes(job, choice):
+    assert job(f"experiment={choice}").method.name == choice.partition("/")[0]

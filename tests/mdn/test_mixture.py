@@ -1,23 +1,27 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal
 
-from illposed.mdn.mixture import Mixture, head_size, one_target_gradient
+from illposed.mdn.mixture import DiagonalMixture, Mixture, diagonal_gradient
+from illposed.mdn.pooled import Pooled
 
 
 def random_head(seed, components, targets):
-    return torch.randn(2, head_size(components, targets), 3, dtype=torch.float64, generator=torch.manual_seed(seed))
+    return torch.randn(
+        2, Mixture.head_size(components, targets), 3, dtype=torch.float64, generator=torch.manual_seed(seed)
+    )
 
 
 def random_mixture(seed, components, targets):
     return Mixture.from_head(random_head(seed, components, targets), components, targets, floor=1e-3)
 
 
-@given(st.integers(0, 999), st.integers(1, 5), st.lists(st.booleans(), min_size=1, max_size=6).filter(any))
+@given(st.integers(0, 999), st.integers(1, 5), st.lists(st.booleans(), min_size=1, max_size=14).filter(any))
+@example(0, 2, [True, False, True] * 4)
 def test_likelihood_is_that_of_the_marginal_over_what_is_observed(seed, components, observed):
     mixture, seen = random_mixture(seed, components, len(observed)), torch.tensor(observed)
     y = torch.randn(2, 3, len(observed), dtype=torch.float64)
@@ -27,11 +31,32 @@ def test_likelihood_is_that_of_the_marginal_over_what_is_observed(seed, componen
     torch.testing.assert_close(mixture.log_prob(y.masked_fill(~seen, torch.nan).mT), expected)
 
 
-@given(st.integers(0, 999), st.integers(1, 5))
-def test_the_closed_form_for_one_target_equals_autograd(seed, components):
-    head, y = random_head(seed, components, 1).requires_grad_(), torch.randn(2, 1, 3, dtype=torch.float64)
-    (expected,) = torch.autograd.grad(-Mixture.from_head(head, components, 1, 1e-3).log_prob(y).sum(), head)
-    torch.testing.assert_close(one_target_gradient(head.detach(), y, 1e-3), expected)
+@given(st.integers(0, 999), st.integers(1, 5), st.lists(st.booleans(), min_size=1, max_size=4).filter(any))
+def test_a_diagonal_mixture_and_its_closed_form_gradient(seed, components, observed):
+    targets, stream = len(observed), torch.manual_seed(seed)
+    head = torch.randn(2, components * (1 + 2 * targets), 3, dtype=torch.float64, generator=stream).requires_grad_()
+    y = torch.randn(2, targets, 3, dtype=torch.float64).masked_fill(~torch.tensor(observed)[:, None], torch.nan)
+    diagonal = DiagonalMixture.from_head(head, components, targets, 1e-3)
+    full = Mixture(diagonal.log_weights, diagonal.means, diagonal.variances.mT.diag_embed(dim1=2, dim2=3))
+    torch.testing.assert_close(diagonal.log_prob(y), full.log_prob(y))
+    (expected,) = torch.autograd.grad(-full.log_prob(y).sum(), head)
+    torch.testing.assert_close(diagonal_gradient(head.detach(), y, 1e-3), expected)
+
+
+def test_many_targets_fill_the_triangle_in_the_same_order():
+    head = random_head(0, 1, 12)
+    factor = torch.zeros(12, 12, dtype=torch.float64).index_put(tuple(torch.tril_indices(12, 12)), head[0, 13:, 0])
+    found = Mixture.from_head(head, 1, 12, floor=0.5).covariances[0, 0, ..., 0]
+    torch.testing.assert_close(found, factor.T @ factor + 0.5 * torch.eye(12))
+
+
+@given(st.integers(0, 999), st.sampled_from([0.001, 0.05, 0.5, 0.95]))
+def test_quantiles_converge_between_sharp_and_distant_peaks(seed, level):
+    torch.manual_seed(seed)
+    pooled = Pooled(
+        (3 * torch.randn(6, 1, 50)).log_softmax(0), 5 * torch.randn(6, 2, 50), 0.01 + torch.rand(6, 2, 50) ** 4
+    )
+    assert (pooled.cdf(pooled.quantile(level)) - level).abs().max() < 2e-4
 
 
 def test_gradients_are_right_with_missing_targets():

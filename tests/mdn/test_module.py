@@ -8,8 +8,9 @@ from torch import nn
 from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal
 
 from illposed.core.tables import from_frame
-from illposed.mdn.config import EnsembleConfig, MlpConfig, XGBoostConfig
+from illposed.mdn.config import EnsembleConfig, MlpConfig, SvrConfig, XGBoostConfig
 from illposed.mdn.metrics import metrics
+from illposed.mdn.network import BatchedMlp, backpropagate, propagate
 from illposed.mdn.predict import TablePredictor
 from illposed.water.config import Reflectance, SimulatedConfig
 
@@ -18,11 +19,11 @@ SMALL = {"members": 3, "layers": 2, "width": 32}
 
 @pytest.fixture(scope="module")
 def data():
-    return SimulatedConfig(rows=500, targets=["Chla", "TSS"], recogniser=Reflectance()).build()
+    return SimulatedConfig(rows=500, targets=["Chla", "TSS"], folds=1, recogniser=Reflectance()).build()
 
 
 def data_from(frame, **options):
-    return SimulatedConfig(**options).build_from(from_frame(pd.DataFrame(frame)))
+    return SimulatedConfig(folds=1, **options).build_from(from_frame(pd.DataFrame(frame)))
 
 
 def member_trained_alone(ensemble, start, member, x, y, steps):
@@ -54,7 +55,7 @@ def test_the_ensemble_equals_its_members_trained_one_by_one(data, fit, monkeypat
     ensemble = EnsembleConfig(**SMALL).build(data, seed=0)
     monkeypatch.setattr(ensemble, "steps_at_once", lambda budget: 5)
     start = ensemble.network.flat.detach().clone()
-    x, y = data.train
+    x, y, *_ = data.train
     before = ensemble.network(x.T.expand(3, -1, -1)).mT.detach()
     fit(ensemble, data, steps=12)
     together = ensemble.network(ensemble.x_scaler(x.T)).mT
@@ -79,7 +80,7 @@ def test_bags_and_epochs(data):
 def test_the_density_integrates_to_one_and_the_interval_to_ninety_percent(data, fit):
     ensemble = fit(EnsembleConfig(**SMALL, learning_rate=0.01).build(data, seed=0), data, steps=100)
     x, grid = data.test[0].x[:1], np.geomspace(1e-6, 1e7, 20_000)
-    density = np.exp(ensemble.log_density(x.repeat(len(grid), 0), np.stack([grid, grid], axis=1)))[:, 0]
+    density = np.exp(ensemble.estimate(x.repeat(len(grid), 0)).density.log_pdf(np.stack([grid, grid], axis=1)))[:, 0]
     found = ensemble.estimate(x)
     inside = (found.lower[0, 0] < grid) & (grid < found.upper[0, 0])
     assert integrate.trapezoid(density, grid) == pytest.approx(1, abs=0.003)
@@ -94,7 +95,11 @@ def test_two_branches_are_kept_apart_where_least_squares_averages_them(fit):
         targets=["y"],
         signed=["y"],
     )
-    mdn = fit(EnsembleConfig(**SMALL, learning_rate=0.01).build(data, 0), data, steps=200).estimate(np.array([[1.5]]))
+    mdn = fit(EnsembleConfig(**SMALL, learning_rate=0.01).build(data, 0), data, steps=300).estimate(np.array([[1.5]]))
+    modes = mdn.density.modes("y")
+    assert sorted(modes["mode"] - 1e9) == pytest.approx([-1.5, 1.5], abs=0.1)
+    assert modes.share.tolist() == pytest.approx([0.5, 0.5], abs=0.12)
+    assert mdn.density.pdf("y", 1e9 + np.array([0, 1.5]))[0].round(1).astype(bool).tolist() == [False, True]
     mlp = fit(MlpConfig(**SMALL).build(data, 0), data, steps=200).estimate(np.array([[1.5]]))
     assert abs(mdn.estimate - 1e9) == pytest.approx(1.5, abs=0.2)
     assert abs(mlp.estimate - 1e9) < 0.5
@@ -102,7 +107,13 @@ def test_two_branches_are_kept_apart_where_least_squares_averages_them(fit):
 
 @pytest.mark.parametrize(
     "config",
-    [EnsembleConfig(**SMALL, learning_rate=0.01), MlpConfig(**SMALL, learning_rate=0.01), XGBoostConfig()],
+    [
+        EnsembleConfig(**SMALL, learning_rate=0.01),
+        EnsembleConfig(**SMALL, learning_rate=0.01, covariance="diagonal", kernel_weight=0.5, waves=4, calibrate=True),
+        MlpConfig(**SMALL, learning_rate=0.01, activation="tanh"),
+        XGBoostConfig(),
+        SvrConfig(),
+    ],
     ids=lambda config: config.kind,
 )
 def test_each_model_learns_from_partly_labelled_rows_and_survives_saving(config, fit, tmp_path):
@@ -125,7 +136,8 @@ def test_metrics_against_values_worked_by_hand():
     found = {metric.name: metric(scores) for metric in metrics(list(scores))}
     slope = np.polyfit(np.log10(truth[:3]), np.log10(estimate[:3]), 1)[0]
     assert found == pytest.approx(
-        {"c/mdsa": 25, "c/sspb": -25, "c/rmsle": 0.42400, "c/slope": slope, "c/mae": 25.1 / 3}, rel=1e-4
+        {"c/mdsa": 25, "c/sspb": -25, "c/rmsle": 0.42400, "c/slope": slope, "c/mae": 25.1 / 3, "c/failures": 0},
+        rel=1e-4,
     )
 
 
@@ -142,3 +154,40 @@ def test_calibration_makes_an_overfitted_model_honest_on_new_groups(fit):
 
     assert coverage(False) < 0.8
     assert 0.87 < coverage(True) < 0.98  # a few members are less sure than all, so calibrating on them errs wide
+
+
+def test_calibrated_members_leave_out_each_group_equally_often(data):
+    ensemble, units = EnsembleConfig(calibrate=True, bagging=0.8).build(data, seed=0), torch.arange(200).sqrt().long()
+    has = torch.stack([torch.isin(torch.arange(200), bag) for bag in ensemble.draw_bags(units)])
+    assert has.sum(0).tolist() == [8] * 200
+    assert all(len(has[:, units == unit].unique(dim=1).T) == 1 for unit in units.unique())
+
+
+def test_the_backward_pass_through_tanh_equals_autograd():
+    network, x = BatchedMlp(2, [3, 4, 4, 2], torch.manual_seed(0), "tanh"), torch.randn(2, 3, 5)
+    (expected,) = torch.autograd.grad(network(x).sum(), network.flat)
+    layers, found = network.layers(network.flat.detach()), torch.empty_like(expected)
+    backpropagate(layers, propagate(layers, x, "tanh"), torch.ones(2, 2, 5), network.layers(found), "tanh")
+    torch.testing.assert_close(found, expected)
+
+
+def test_cross_validation_scores_each_row_by_a_model_that_never_saw_it(fit):
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame(generator.normal(size=(60, 4)), columns=[*"abcy"])
+    data = SimulatedConfig(targets=["y"]).build_from(from_frame(frame))
+    model = fit(XGBoostConfig(learning_rate=0.5).build(data, seed=0), data, steps=40)
+    scores = model.score(data.test[0])
+    assert (model.trainer.global_step, scores["item"].tolist()) == (40, list(range(60)))
+    assert scores["y/error"].abs().mean() > 0.7  # y is noise
+    assert (TablePredictor(model).predict(frame).y_estimate - frame.y).abs().max() < 0.1
+
+
+def test_disturbed_training_bears_a_negative_blue_band(data, fit):
+    def shift(disturbed):
+        config = EnsembleConfig(**SMALL, learning_rate=0.01, logarithms=True, shape=True, disturbed=disturbed)
+        ensemble, x = fit(config.build(data, 0), data, steps=300), data.test[0].x
+        errors = 0.002 * np.exp(-2.5 * np.linspace(0, 1, 7))
+        assert np.mean(x[:, 0] < errors[0]) > 0.1
+        return np.abs(np.log(ensemble.estimate(x - errors).estimate / ensemble.estimate(x).estimate)).mean()
+
+    assert shift(0.25) < 0.7 * shift(0.0)

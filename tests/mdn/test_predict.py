@@ -7,6 +7,7 @@ def test_every_complete_row_gets_an_estimate_and_every_other_a_reason(cli, small
     run = cli(*small_mdn, "tracking=none", "name=my lake").run
     table = read_text_table(lakes)
     table.loc[0:4, "Rrs_443"] = ["-0.001", "1e30", "", "cloud", "-999"]
+    table.loc[5, ["Rrs_443", "Rrs_490", "Rrs_560", "Rrs_665", "Rrs_705"]] = ["0.006", "0.001", "0.02", "0.001", "0.02"]
     table.iloc[:, ::-1].to_csv("new.csv", index=False)
 
     assert "Estimated 147 of 150" in cli("predict", "my lake", "new.csv", "-o", "out/estimates.csv").out
@@ -17,12 +18,13 @@ def test_every_complete_row_gets_an_estimate_and_every_other_a_reason(cli, small
     ] + ["flag"]
     causes = ["negative", "outside the training range", "missing", "not a number", "missing"]
     assert written.flag[:5].tolist() == [f"{cause}: Rrs_443" for cause in causes]
+    assert written.flag[5] == "unlike the training data"
     assert (written.flag == "").mean() > 0.9
 
     numbers = pd.read_csv("out/estimates.csv").drop(index=[2, 3, 4])
     assert np.isfinite(numbers.filter(regex="estimate|lower|upper")).all(axis=None)
     assert numbers.eval("0 < Chla_lower <= Chla_estimate <= Chla_upper").all()
-    scores = run.scores().query("item > 4")
+    scores = run.scores().query("item > 5")
     assert numbers.Chla_estimate[scores["item"]].to_numpy() == pytest.approx(scores["Chla/estimate"], rel=1e-4)
 
     cli("predict", run.id[:5], "out/estimates.csv", "-o", "again.csv")
@@ -46,4 +48,5 @@ def test_a_signed_target_is_scored_by_rmse_and_likelihood(cli):
     assert "Features: x\n" in finished.err
     assert "could not be updated" not in finished.err
     names = {key.rpartition("/")[2] for key in finished.run.result["metrics"]}
-    assert names == {"rmse", "mae", "r2", "nll", "coverage90"}
+    assert names == {"rmse", "mae", "r2", "nll", "coverage90", "width90"}
+    assert {"estimates", "errors", "coverage", "density"} <= {file.stem for file in finished.folder.glob("figures/*")}

@@ -9,14 +9,16 @@ from illposed.core.tables import from_frame
 from illposed.mdn.config import TableConfig
 from illposed.mdn.samples import prepare
 from illposed.water.config import Reflectance
-from illposed.water.optics import simulate
+from illposed.water.simulation import simulate
 
 LAKES = simulate(100, seed=0)
 PLAIN = pd.DataFrame({"row_id": range(100), "a": LAKES.TSS, "town": "Ely", "y": LAKES.Chla})
 
 
 def samples_of(frame, test=None, **options):
-    config = TableConfig(path=".", recogniser=Reflectance(), **{"targets": ["Chla"]} | options)
+    config = TableConfig(
+        path=".", recogniser=Reflectance(), **{"targets": ["Chla"], "folds": 1, "val_fraction": 0.1} | options
+    )
     return prepare(config, from_frame(frame), None if test is None else from_frame(test))
 
 
@@ -91,7 +93,12 @@ def test_a_split_column_equals_a_test_file_and_test_rows_decide_nothing():
         (LAKES.assign(Chla="high"), {}, "'high'"),
         (LAKES[:4], {}, "needs 5"),
         (LAKES, {"features": ["TSS", "chla"]}, "both a feature and a target"),
-        (LAKES.assign(part="fold 1"), {"split": "part"}, "'fold 1'"),
+        (LAKES.assign(part="fold 1"), {"split": "part"}, "'fold 1'.* data.folds=part"),
+        (LAKES.assign(lake="Ely"), {"group": "lake", "folds": None}, "one group"),
+        (LAKES.assign(part=range(100)), {"folds": "part"}, "names 90 folds"),
+        (LAKES.assign(part=[0, 1] * 50, lake=LAKES.index // 10), {"folds": "part", "group": "lake"}, "both sides"),
+        (LAKES.assign(part=["train", "test"] * 50), {"split": "part", "folds": 3}, "Use one"),
+        (LAKES.assign(Rrs_443=None), {"features": ["Rrs_443"], "folds": None}, "needs 5"),
         (
             LAKES.assign(part=["train", "test"] * 50, lake=LAKES.index // 10),
             {"split": "part", "group": "lake"},
@@ -106,3 +113,32 @@ def test_mistakes_are_named(frame, options, cause):
 
 def test_a_test_file_that_repeats_training_rows_is_labelled():
     assert "Overlap: 30 test rows" in "".join(samples_of(LAKES[:80], test=LAKES[50:], val_fraction=0.0).notes)
+
+
+@given(st.integers(0, 999), st.integers(2, 40))
+def test_a_small_table_is_cross_validated_by_group_and_then_used_whole(seed, groups):
+    frame = LAKES.assign(lake=np.random.default_rng(seed).permutation(100) % groups)
+    samples = samples_of(frame, group="lake", seed=seed, folds=None, val_fraction=0.0)
+    assert (len(samples.train), len(samples.test), len(samples.folds())) == (100, 100, min(groups, 5))
+    for fold, train in enumerate(samples.folds()):
+        tested = samples.test[samples.test.fold == fold]
+        assert len(train) + len(tested) == 100
+        assert not set(train.group) & set(tested.group)
+
+
+def test_a_column_can_name_the_folds_and_is_no_feature():
+    samples = samples_of(PLAIN.assign(part=[5.5, 7.5] * 50), targets=["y"], folds="part", val_fraction=0.0)
+    assert (samples.test.fold.tolist(), samples.columns.names) == ([0, 1] * 50, ["a"])
+
+
+def test_a_learning_curve_keeps_its_test_rows_and_nests_its_training_rows():
+    few, more = (samples_of(LAKES, train_rows=rows) for rows in (10, 30))
+    assert (len(few.train), few.test.item.tolist()) == (10, more.test.item.tolist())
+    assert set(few.train.item) < set(more.train.item)
+
+
+def test_patterns_and_other_spellings_name_columns():
+    samples = samples_of(LAKES, targets=["*s"], features=["rrs_7*", "Rrs(492)"])
+    assert [each.name for each in samples.columns.targets] == ["TSS"]
+    assert samples.columns.names == ["Rrs_705", "Rrs_740", "Rrs_783", "Rrs(492)"]
+    assert samples.train.x[:, 3].tolist() == LAKES.Rrs_490[samples.train.item].tolist()

@@ -4,8 +4,11 @@ sensor: msi  # or oli
 targets: [Chla]
 features: null
 group: null
+signed: null
+folds: null
 test_fraction: 0.2
-val_fraction: 0.1
+val_fraction: 0.0
+train_rows: null
 seed: 0
 recogniser:
   _target_: illposed.water.config.Reflectance

@@ -1,13 +1,17 @@
-_target_: illposed.mdn.config.TableConfig
+_target_: illposed.water.config.WaterTableConfig
 path: ???
-test_path: null  # else a part of path is held out
+test_path: null
 targets: ???
 features: null   # by default the reflectance columns, or else the numeric ones less identifiers
 signed: null     # the targets that get no logarithm; by default, decided from their values
 group: null      # a column whose groups never straddle a split
 split: null      # a column that says train, val or test
-test_fraction: 0.2
-val_fraction: 0.1
+folds: null      # how many to cross-validate in, or a column that names them; by default 5 under 1,000 rows
+test_fraction: 0.2  # held out when there is one fold
+val_fraction: 0.0
+sensor: null     # resample fine spectra to its bands
+train_on: local  # or global (GLORIA), or combined
+train_rows: null # keep this many, for a learning curve
 seed: 0
 recogniser:
   _target_: illposed.water.config.Reflectance

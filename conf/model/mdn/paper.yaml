@@ -5,12 +5,23 @@ embedded_steps: null
 members: 10
 layers: 5
 width: 100
+activation: relu         # or tanh
 components: 5
+covariance: full         # or diagonal
 covariance_floor: 1.0e-3
-estimate: top_component  # or median, of the pooled mixture
+estimate: top_component  # or the median or the mean of the pooled mixture
 calibrate: false         # widen the intervals until they hold on rows outside the bags
+kernel_weight: 0.0       # the most that a Gaussian process may count for
 bagging: 0.75
 batch_size: 128
 learning_rate: 1.0e-3
 schedule: constant       # or cosine
 l2: 1.0e-3
+waves: 0                 # random Fourier features
+frequency: 1.0
+# These act on reflectance alone.
+logarithms: false
+shape: false             # add every band ratio, curvatures and the normalised spectrum
+ratios: []               # add these: two wavelengths for a ratio, three for a line height
+noise: 0.0               # relative, on each band in training
+disturbed: 0.0           # the share of training spectra that get a satellite's errors

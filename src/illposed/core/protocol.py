@@ -72,7 +72,7 @@ class Predictor(Protocol):
         """Answer for data in memory. `mlflow.pyfunc` calls this."""
 
     def predict_files(self, source: Path, destination: Path) -> str:
-        """Answer for the user's files, and say what was done."""
+        """Answer for the user's files, and say what was done. It may take options of `illposed predict` by keyword."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,7 @@ class DataConfig(Schema, ABC):
 class ModelConfig(Schema, ABC):
     method: ClassVar[Method]
     trains_in_bfloat16: ClassVar[bool] = False
+    notes: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def build(self, data: Any, seed: int) -> Learner: ...

@@ -6,7 +6,7 @@ import re
 import unicodedata
 import zipfile
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from illposed.core import seabass
 from illposed.core.errors import UserError, suggestion
 from illposed.core.files import replacing
 
@@ -54,6 +55,11 @@ class Table:
 
     def renamed(self, names: dict[str, str]) -> "Table":
         return replace(self, cells=self.cells.rename(columns=names))
+
+    def with_numbers(self, columns: Mapping[str, np.ndarray]) -> "Table":
+        """With these columns added, or in place of those of their names."""
+        added = from_frame(pd.DataFrame(columns)).cells.set_index(self.cells.index)
+        return replace(self, cells=pd.concat([self.cells.drop(columns=list(columns), errors="ignore"), added], axis=1))
 
     def text(self, name: str) -> pd.Series:
         return self.cells[self.find(name)].str.strip()
@@ -137,7 +143,7 @@ def from_frame(frame: pd.DataFrame) -> Table:
 
 
 def read_table(path: Path, every_row: bool = False) -> Table:
-    """Read delimited UTF-8 text, or the first sheet of a workbook, less titles, blank lines and repeated headers.
+    """Read delimited UTF-8 text, SeaBASS or a workbook's first sheet, less titles, blank lines and repeated headers.
 
     Rows of empty cells, of units and of totals are dropped too, unless the result has to line up with the file.
     """
@@ -192,9 +198,12 @@ def _workbook_rows(path: Path) -> list[list[str]]:
 
 def _text_rows(path: Path) -> tuple[list[list[str]], str]:
     with path.open(encoding="utf-8-sig", newline="") as file:
-        head = list(itertools.islice(file, ROWS_INSPECTED))
+        lines = itertools.dropwhile(lambda line: line.startswith("!") or not line.strip(), file)
+        head = list(itertools.islice(lines, ROWS_INSPECTED))
+        if any(map(seabass.is_opening, head)):
+            return seabass.rows(itertools.chain(head, lines), path), ","
         separator = max(SEPARATORS, key=lambda candidate: _regularity(head, candidate))
-        return list(csv.reader(itertools.chain(head, file), delimiter=separator, skipinitialspace=True)), separator
+        return list(csv.reader(itertools.chain(head, lines), delimiter=separator, skipinitialspace=True)), separator
 
 
 def _regularity(lines: list[str], separator: str) -> tuple[int, int]:

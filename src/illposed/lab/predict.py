@@ -1,6 +1,8 @@
 """`illposed predict`, less what is particular to a method."""
 
+import inspect
 from pathlib import Path
+from typing import Any
 
 from illposed.core.errors import UserError
 from illposed.core.places import located
@@ -8,7 +10,7 @@ from illposed.lab.record import Run
 from illposed.lab.registry import load_model
 
 
-def predict(run: Run, source: Path, destination: Path) -> str:
+def predict(run: Run, source: Path, destination: Path, options: dict[str, Any]) -> str:
     source, destination = located(source), located(destination)
     if not source.exists():
         raise UserError(f"There is no file or folder at {source}. Check the spelling and the working folder.")
@@ -24,4 +26,7 @@ def predict(run: Run, source: Path, destination: Path) -> str:
     if source.is_dir() and destination.is_file():
         raise UserError(f"{source} is a folder, and {destination} is a file. Give -o a folder.")
     _ = run.result  # refuses a run that is unfinished, or of a newer format
-    return f"{load_model(run.model).predict_files(source, destination)} Used run {run.id}; wrote {destination}."
+    predict_files = load_model(run.model).predict_files
+    if unknown := [name for name in options if name not in inspect.signature(predict_files).parameters]:
+        raise UserError(f"--{unknown[0]} does not apply to a run of {run.provenance['method']}. Leave it out.")
+    return f"{predict_files(source, destination, **options)} Used run {run.id}; wrote {destination}."

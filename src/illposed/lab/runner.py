@@ -78,7 +78,7 @@ class Runner:
                 return
             from illposed.lab import engine
 
-            notes = [*data.notes, *filter(None, [job.budget_note])]
+            notes = [*data.notes, *job.model.notes, *filter(None, [job.budget_note])]
             self.bench.say_once([f"{job.method.name} on {placement.device}, {placement.precision}", *notes])
             module = engine.build(job, data)
             confirm_source(source_places(self.job).values())

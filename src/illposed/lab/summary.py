@@ -4,7 +4,7 @@ from typing import Any
 
 from illposed.lab.record import Point, Run
 
-MOST_METRICS = 28
+MOST_METRICS = 40
 LATE, NOTABLE = 0.65, 0.002
 
 

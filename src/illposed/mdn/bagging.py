@@ -2,40 +2,43 @@
 
 import math
 from abc import abstractmethod
-from typing import cast
+from typing import Any
 
 import numpy as np
 import torch
-from pytorch_lightning.core.optimizer import LightningOptimizer
 from torch import Tensor
 
-from illposed.core.learner import budget_spent, generator, set_learning_rate
+from illposed.core.learner import generator
 from illposed.mdn.columns import Columns
 from illposed.mdn.config import NetworksConfig
-from illposed.mdn.data import TableData
+from illposed.mdn.data import Lesson
+from illposed.mdn.expansion import Expansion
 from illposed.mdn.network import BatchedMlp, Scaler, backpropagate, propagate
 from illposed.mdn.optimiser import FlatAdam
-from illposed.mdn.regressor import Regressor
+from illposed.mdn.regressor import BAGS, NOISE, ORDER, WAVES, WEIGHTS, Regressor
 
-WEIGHTS, BAGS, ORDER = range(3)  # random streams
 MOST_STEPS_AT_ONCE, FEWEST_BATCHES = 25, 100
 FLUSH_EVERY = 100
+MOST_SCALED_ROWS = 20_000
 
 
 class Networks(Regressor):
     """Bagged networks, trained side by side. Each has its own rows, batches and scalers, as if trained alone."""
 
     config: NetworksConfig
+    directions: Tensor  # (members, waves, features)
+    bags: Tensor  # (members, rows in a bag)
 
     def __init__(self, config: NetworksConfig, columns: Columns, seed: int, outputs: int) -> None:
         super().__init__(config, columns, seed)
-        sizes = [len(columns.features), *[config.width] * config.layers, outputs]
-        self.network = BatchedMlp(config.members, sizes, generator(seed, WEIGHTS))
-        self.x_scaler = Scaler(config.members, len(columns.features))
+        self.expansion = Expansion(columns, config.logarithms, config.shape, config.ratios)
+        sizes = [self.expansion.width + 2 * config.waves, *[config.width] * config.layers, outputs]
+        self.network = BatchedMlp(config.members, sizes, generator(seed, WEIGHTS), config.activation)
+        self.x_scaler = Scaler(config.members, self.expansion.width)
         self.y_scaler = Scaler(config.members, len(columns.targets))
-        self.bags: Tensor | None = None  # (members, rows in a bag)
+        directions = torch.randn(config.members, config.waves, self.expansion.width, generator=generator(seed, WAVES))
+        self.register_buffer("directions", directions * config.frequency / math.sqrt(self.expansion.width))
         self.shuffled: tuple[int, Tensor] | None = None
-        self.automatic_optimization = False
 
     @abstractmethod
     def losses(self, head: Tensor, y: Tensor) -> Tensor:
@@ -51,46 +54,40 @@ class Networks(Regressor):
         """Lightning's work around a training step costs a third as much as the step, so it gets several at a time."""
         return min(MOST_STEPS_AT_ONCE, max(1, max_steps // FEWEST_BATCHES)) if max_steps > 0 else MOST_STEPS_AT_ONCE
 
-    @torch.no_grad()
-    def training_step(self, table: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
-        x, y = table
-        if self.bags is None:
-            self.bags = self.draw_bags(self.data.units).to(x.device)
-            for member, bag in enumerate(self.bags):
-                self.x_scaler.fit_quartiles(member, x[bag])
-                self.y_scaler.fit_range(member, y[bag])
-        first, last = self.global_step, self.trainer.max_steps
-        steps = range(first, first + self.steps_at_once(last))[: last - first if last > 0 else None]
-        rows = torch.stack([self.batch_rows(step) for step in steps])
-        inputs, targets = self.x_scaler(x[rows].mT.contiguous()), self.y_scaler(y[rows].mT.contiguous())
-        if self.config.schedule == "cosine":
-            fall = (1 + math.cos(math.pi * budget_spent(self.trainer))) / 2
-            set_learning_rate(self.trainer, self.config.learning_rate * fall)
+    def begin(self, lesson: Lesson) -> None:
+        super().begin(lesson)
+        self.bags = self.draw_bags(lesson.units.cpu()).to(lesson.x.device)
+        for member, bag in enumerate(self.bags):
+            self.x_scaler.fit_quartiles(member, self.expansion(lesson.x[bag[:MOST_SCALED_ROWS]].T).T)
+            self.y_scaler.fit_range(member, lesson.y[bag])
 
-        flat, optimiser = self.network.flat, cast(LightningOptimizer, self.optimizers())
+    def learn(self, optimiser: Any, steps: range, spent: float) -> Tensor:
+        config, rows = self.config, torch.stack([self.batch_rows(step) for step in steps])
+        x, y = (table[rows].mT.contiguous() for table in (self.lesson.x, self.lesson.y))
+        noise = generator(self.seed, NOISE, steps[0], device=x.device)
+        inputs = self.expansion(self.expansion.disturbed(x, config.noise, config.disturbed, noise))
+        if config.schedule == "cosine":
+            optimiser.param_groups[0]["lr"] = config.learning_rate * (1 + math.cos(math.pi * spent)) / 2
+
+        flat, activation = self.network.flat, config.activation
         flat.grad = torch.empty_like(flat)
         layers, gradients = self.network.layers(flat), self.network.layers(flat.grad)
-        for step, batch, labels in zip(steps, inputs, targets, strict=True):
-            values = propagate(layers, batch)
-            backpropagate(layers, values, self.head_gradient(values[-1], labels).div_(batch.shape[2]), gradients)
+        for step, batch, labels in zip(steps, self.embedded(inputs), self.y_scaler(y), strict=True):
+            values = propagate(layers, batch, activation)
+            at_head = self.head_gradient(values[-1], labels).div_(batch.shape[2])
+            backpropagate(layers, values, at_head, gradients, activation)
             optimiser.step()
             if step % FLUSH_EVERY == 0:
                 optimiser.flush()
         return self.losses(values[-1], labels).mean()
 
-    @property
-    def data(self) -> TableData:
-        return self.trainer.datamodule  # type: ignore[attr-defined]
-
     def draw_bags(self, units: Tensor) -> Tensor:
-        """Without replacement, unit by unit: rows with one number enter together. A lone member sees every row."""
+        """Rows without replacement. A lone member sees every row."""
         size = max(1, int(len(units) * self.config.bagging)) if self.config.members > 1 else len(units)
-        places = torch.rand(self.config.members, int(units.max()) + 1, generator=generator(self.seed, BAGS))
-        return places[:, units].argsort(stable=True)[:, :size]
+        return torch.rand(self.config.members, len(units), generator=generator(self.seed, BAGS)).argsort()[:, :size]
 
     def batch_rows(self, step: int) -> Tensor:
         """(members, batch): each member goes through its bag in a new order every epoch."""
-        assert self.bags is not None
         size = min(self.config.batch_size, self.bags.shape[1])
         epoch, place = divmod(step, self.bags.shape[1] // size)
         if self.shuffled is None or self.shuffled[0] != epoch:
@@ -103,10 +100,16 @@ class Networks(Regressor):
         # A penalty of l2 x the sum of squares in the loss is Adam's coupled weight decay of 2 x l2.
         return FlatAdam(self.network.flat, self.config.learning_rate, weight_decay=2 * self.config.l2)
 
-    def heads(self, x: np.ndarray) -> Tensor:
-        return self.network(
-            self.x_scaler(torch.from_numpy(self.columns.encode_features(x)).to(self.device).T.contiguous())
-        )
+    def embedded(self, expanded: Tensor) -> Tensor:
+        """Scaled, and with waves along random directions, which let a network learn detail (Tancik et al. 2020)."""
+        scaled = self.x_scaler(expanded)
+        if not self.config.waves:
+            return scaled
+        phases = self.directions @ scaled
+        return torch.cat([scaled, phases.sin(), phases.cos()], dim=-2)
+
+    def heads(self, expanded: Tensor) -> Tensor:
+        return self.network(self.embedded(expanded))
 
     def decode(self, encoded: Tensor) -> np.ndarray:
         return self.columns.decode_targets(encoded.mT.cpu().numpy())

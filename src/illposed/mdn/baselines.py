@@ -1,18 +1,24 @@
-"""Least-squares baselines, on the same columns and rows as the MDN."""
+"""Baselines that learn one answer for each input, on the same columns and rows as the MDN."""
 
 import itertools
+import json
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from illposed.core.errors import UserError
+from illposed.mdn.arrays import Arrays, squared_distances
 from illposed.mdn.bagging import Networks
 from illposed.mdn.columns import Columns
-from illposed.mdn.config import MlpConfig, XGBoostConfig
+from illposed.mdn.config import MlpConfig, SvrConfig, XGBoostConfig
+from illposed.mdn.data import Lesson
+from illposed.mdn.expansion import Expansion
 from illposed.mdn.regressor import Estimates, Regressor
 
 MOST_CONTRASTED = 25
+MOST_SVR_ROWS, SVR_CHUNK = 20_000, 512
 
 
 class Mlp(Networks):
@@ -24,7 +30,7 @@ class Mlp(Networks):
 
     @torch.no_grad()
     def estimate(self, x: np.ndarray) -> Estimates:
-        return Estimates(self.median_member(self.heads(x)))
+        return Estimates(self.median_member(self.heads(self.expansion(self.encoded(x)))))
 
 
 class XGBoost(Regressor):
@@ -37,20 +43,16 @@ class XGBoost(Regressor):
         self.boosters: list[Any] = []
         self.matrices: list[Any] = []
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.SGD([torch.zeros(1, requires_grad=True)])  # Lightning counts steps through an optimiser
-
-    def training_step(self, table: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
-        if not self.matrices:
-            self._start(*(tensor.cpu().numpy() for tensor in table))
+    def learn(self, optimiser: Any, steps: range, spent: float) -> Tensor:
         # Rows are sampled here, because XGBoost's own random state is not saved with a booster.
-        loss, generator = 0.0, np.random.default_rng([self.seed, self.global_step])
+        loss, generator = 0.0, np.random.default_rng([self.seed, steps[0]])
         for booster, matrix in zip(self.boosters, self.matrices, strict=True):
             residual = booster.predict(matrix, training=True) - matrix.get_label()
             sampled = (generator.random(len(residual)) < self.config.subsample).astype(np.float32)
-            booster.boost(matrix, self.global_step, grad=residual * sampled, hess=sampled)
+            booster.boost(matrix, steps[0], grad=residual * sampled, hess=sampled)
             loss += np.mean(residual**2)
-        return torch.tensor(loss, requires_grad=True)
+        optimiser.step()
+        return torch.tensor(loss)
 
     def _with_contrasts(self, encoded: np.ndarray) -> np.ndarray:
         """Trees cannot form the band ratios that matter, so they get (a - b) / (a + b) for each pair of amounts."""
@@ -61,10 +63,11 @@ class XGBoost(Regressor):
         contrasts = [(a - b) / np.maximum(abs(a) + abs(b), 1e-300) for a, b in itertools.combinations(values, 2)]
         return np.column_stack([encoded, *contrasts])
 
-    def _start(self, x: np.ndarray, y: np.ndarray) -> None:
+    def begin(self, lesson: Lesson) -> None:
         import xgboost
 
-        x = self._with_contrasts(x)
+        super().begin(lesson)
+        x, y = self._with_contrasts(lesson.x.cpu().numpy()), lesson.y.cpu().numpy()
         self.matrices = [xgboost.DMatrix(x[~np.isnan(labels)], labels[~np.isnan(labels)]) for labels in y.T]
         self.boosters = self.boosters or [xgboost.Booster(cache=[matrix]) for matrix in self.matrices]
         for booster in self.boosters:
@@ -76,13 +79,56 @@ class XGBoost(Regressor):
         found = np.stack([booster.inplace_predict(encoded) for booster in self.boosters], axis=-1)
         return Estimates(self.columns.decode_targets(found))
 
-    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:  # type: ignore[override]
-        """The bytes of each booster in XGBoost's own JSON format."""
-        trees = (booster.save_raw("json") for booster in self.boosters)
-        return {str(place): torch.frombuffer(each, dtype=torch.uint8) for place, each in enumerate(trees)}
+    def get_extra_state(self) -> Tensor:
+        """The boosters in XGBoost's own JSON format, as bytes."""
+        trees = json.dumps([booster.save_raw("json").decode() for booster in self.boosters])
+        return torch.frombuffer(bytearray(trees.encode()), dtype=torch.uint8)
 
-    def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+    def set_extra_state(self, state: Tensor) -> None:
         import xgboost
 
-        trees = (bytearray(state_dict[str(place)].numpy()) for place in range(len(state_dict)))
-        self.boosters = [xgboost.Booster(model_file=each) for each in trees]
+        trees = json.loads(state.cpu().numpy().tobytes())
+        self.boosters = [xgboost.Booster(model_file=bytearray(each.encode())) for each in trees]
+
+
+class Svr(Regressor):
+    """Support vector regression with a Gaussian kernel, on a spectrum's logarithms and shape. It is one step."""
+
+    config: SvrConfig
+
+    def __init__(self, config: SvrConfig, columns: Columns, seed: int = 0) -> None:
+        super().__init__(config, columns, seed)
+        self.expansion = Expansion(columns, logarithms=True, shape=True)
+        self.fitted: Any = Arrays("centre", "sharpness", "points", "weights", "offsets")
+
+    def begin(self, lesson: Lesson) -> None:
+        from sklearn.svm import SVR
+
+        if len(lesson.x) > MOST_SVR_ROWS:
+            raise UserError(f"mdn/svr takes up to {MOST_SVR_ROWS:,} training rows. Use mdn/xgboost for more.")
+        super().begin(lesson)
+        fitted, x = self.fitted, self.expansion(lesson.x.T).T
+        fitted.centre, spread = x.mean(0), x.std(0)
+        fitted.sharpness = (self.config.sharpness / x.shape[1]) ** 0.5 / torch.where(spread > 0, spread, 1.0)
+        fitted.points = (x - fitted.centre) * fitted.sharpness
+        weights, offsets = np.zeros(lesson.y.shape), np.zeros(lesson.y.shape[1])
+        for place, labels in enumerate(lesson.y.cpu().numpy().T):
+            rows = np.flatnonzero(~np.isnan(labels))
+            machine = SVR(gamma=1.0, C=self.config.penalty, epsilon=self.config.margin)
+            machine.fit(fitted.points.cpu().numpy()[rows], labels[rows])
+            weights[rows[machine.support_], place], offsets[place] = machine.dual_coef_[0], machine.intercept_[0]
+        fitted.weights, fitted.offsets = x.new_tensor(weights), x.new_tensor(offsets)
+        self.loss = (self._encoded_estimates(lesson.x.T) - lesson.y).square().nanmean()
+
+    def learn(self, optimiser: Any, steps: range, spent: float) -> Tensor:
+        optimiser.step()
+        return self.loss
+
+    def _encoded_estimates(self, x: Tensor) -> Tensor:
+        fitted = self.fitted
+        chunks = ((self.expansion(x).T - fitted.centre) * fitted.sharpness).split(SVR_CHUNK)
+        sums = [squared_distances(chunk, fitted.points).neg_().exp_() @ fitted.weights for chunk in chunks]
+        return torch.cat(sums) + fitted.offsets
+
+    def estimate(self, x: np.ndarray) -> Estimates:
+        return Estimates(self.columns.decode_targets(self._encoded_estimates(self.encoded(x)).cpu().numpy()))

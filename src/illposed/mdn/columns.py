@@ -1,5 +1,6 @@
 """What a model knows of its table: the columns, their units, and what the training rows looked like."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,6 +9,8 @@ import numpy as np
 FAR = 1e6  # in spreads from the centre: keeps absurd inputs finite in float32
 LARGEST_LOG = 700.0
 RANGE_MARGIN = 0.1
+
+Responses = dict[str, list[list[float]]]  # for each broad band: positions, and their weights in its average
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Feature:
     low: float
     high: float
     non_negative: bool
+    position: float | None  # along the spectrum, if it is a band of one
 
 
 @dataclass(frozen=True)
@@ -34,26 +38,41 @@ class Columns:
 
     features: list[Feature]
     targets: list[Target]
+    responses: Responses
 
     @classmethod
-    def fit(cls, x: np.ndarray, y: np.ndarray, features: dict[str, bool], targets: dict[str, bool]) -> Self:
-        """`features` says which names are positive by nature, and `targets` which are modelled by their logarithm."""
+    def fit(
+        cls,
+        x: np.ndarray,
+        y: np.ndarray,
+        features: Sequence[str],
+        targets: Mapping[str, bool],
+        positions: Mapping[str, float | None],
+        responses: Responses,
+    ) -> Self:
+        """`targets` says which are modelled by their logarithm."""
         return cls(
-            [
-                Feature(
-                    name, *_centre_and_spread(values), values.min(), values.max(), bool(positive or values.min() >= 0)
-                )
-                for (name, positive), values in zip(features.items(), x.T, strict=True)
-            ],
+            [_feature(name, values, positions.get(name)) for name, values in zip(features, x.T, strict=True)],
             [
                 Target(name, *_centre_and_spread(np.log(values) if logarithmic else values), logarithmic)
                 for (name, logarithmic), values in zip(targets.items(), y.T, strict=True)
             ],
+            responses,
         )
+
+    def refit(self, x: np.ndarray, y: np.ndarray) -> Self:
+        """The same columns, for other rows."""
+        targets = {target.name: target.logarithmic for target in self.targets}
+        return self.fit(x, y, self.names, targets, {each.name: each.position for each in self.features}, self.responses)
 
     @classmethod
     def from_manifest(cls, manifest: dict) -> Self:
-        return cls([Feature(**each) for each in manifest["features"]], [Target(**each) for each in manifest["targets"]])
+        features, targets = manifest["features"], manifest["targets"]
+        return cls([Feature(**each) for each in features], [Target(**each) for each in targets], manifest["responses"])
+
+    @property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
 
     def encode_features(self, x: np.ndarray) -> np.ndarray:
         centre, spread = np.array([(each.centre, each.spread) for each in self.features]).T
@@ -84,6 +103,11 @@ class Columns:
     def out_of_range(self, x: np.ndarray) -> np.ndarray:
         low, high, spread = np.array([(each.low, each.high, each.spread) for each in self.features]).T
         return (x < low - RANGE_MARGIN * spread) | (x > high + RANGE_MARGIN * spread)
+
+
+def _feature(name: str, values: np.ndarray, position: float | None) -> Feature:
+    non_negative = position is not None or bool(values.min() >= 0)
+    return Feature(name, *_centre_and_spread(values), values.min(), values.max(), non_negative, position)
 
 
 def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:

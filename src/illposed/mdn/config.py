@@ -7,19 +7,33 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from illposed.core.protocol import DataConfig, Input, Method, Schema, Share, Text, Texts, TrainedModelConfig
+from illposed.core.protocol import (
+    DataConfig,
+    Input,
+    Method,
+    ModelConfig,
+    Schema,
+    Share,
+    Text,
+    Texts,
+    TrainedModelConfig,
+)
 from illposed.mdn.metrics import metrics
 
 if TYPE_CHECKING:
+    from illposed.core.learner import Learner
     from illposed.core.tables import Table
-    from illposed.mdn.columns import Columns
+    from illposed.mdn.columns import Columns, Responses
     from illposed.mdn.data import TableData
     from illposed.mdn.predict import TablePredictor
-    from illposed.mdn.regressor import Regressor
+    from illposed.mdn.regressor import Estimator, Regressor
+    from illposed.mdn.samples import Borrowed
 
+MOST_FOLDS = 20
 Fraction = Annotated[float, Field(gt=0, le=1)]
+Portion = Annotated[float, Field(ge=0, le=1)]
 
 
 def _load(folder: Path) -> TablePredictor:
@@ -32,10 +46,19 @@ METHOD = Method("mdn", metrics, _load, predict_arguments="TABLE.csv -o estimates
 
 
 class Recogniser(Schema, ABC):
-    """Finds a field's own measurements among a table's columns: amounts that are positive by nature."""
+    """What a field knows of its spectra: amounts, positive by nature, that go by many names."""
 
     @abstractmethod
-    def __call__(self, names: Sequence[str]) -> list[str]: ...
+    def positions(self, names: Sequence[str]) -> dict[str, float]:
+        """The columns that form a spectrum, in order, each with its place along it."""
+
+    @abstractmethod
+    def responses(self, names: Sequence[str], features: Sequence[str]) -> Responses:
+        """How to average a finer spectrum into the features of a table that has these columns."""
+
+    @abstractmethod
+    def align(self, table: Table, features: Sequence[str], responses: Responses, notes: list[str]) -> Table:
+        """The table, with every feature that it holds in another form added under the feature's own name."""
 
 
 class SamplesConfig(DataConfig):
@@ -48,17 +71,38 @@ class SamplesConfig(DataConfig):
     signed: Texts | None = None
     group: Text | None = None
     split: Text | None = None
+    folds: Annotated[int, Field(ge=1, le=MOST_FOLDS)] | str | None = None
     test_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
-    val_fraction: Share = 0.1
+    val_fraction: Share = 0.0
+    train_rows: PositiveInt | None = None
     recogniser: Recogniser | None = None
 
-    def for_search(self) -> Self:
-        return self.model_copy(update={"val_fraction": self.val_fraction or 0.2})
+    @property
+    def fold_column(self) -> str | None:
+        return self.folds if isinstance(self.folds, str) else None
 
-    def build_from(self, table: Table, test_table: Table | None = None, notes: Sequence[str] = ()) -> TableData:
+    def for_search(self) -> Self:
+        """A trial is never tested, so it has no use for the models of a cross-validation."""
+        return self.model_copy(update={"val_fraction": self.val_fraction or 0.2, "folds": self.folds or 1})
+
+    def positions(self, names: Sequence[str]) -> dict[str, float]:
+        return self.recogniser.positions(names) if self.recogniser else {}
+
+    def align(self, table: Table, features: Sequence[str], responses: Responses, notes: list[str]) -> Table:
+        return self.recogniser.align(table, features, responses, notes) if self.recogniser else table
+
+    def build_from(
+        self,
+        table: Table,
+        test_table: Table | None = None,
+        notes: Sequence[str] = (),
+        responses: Responses | None = None,
+        borrowed: Borrowed | None = None,
+    ) -> TableData:
         from illposed.mdn.samples import prepare
 
-        samples = prepare(self, table, test_table)  # first, so that a wrong column is reported without waiting
+        # First, so that a wrong column is reported without waiting for PyTorch.
+        samples = prepare(self, table, test_table, responses, borrowed)
         from illposed.mdn.data import TableData
 
         return TableData(samples, notes)
@@ -74,15 +118,46 @@ class TableConfig(SamplesConfig):
         return self.build_from(read_table(self.path), read_table(self.test_path) if self.test_path else None)
 
 
-class RegressorConfig(TrainedModelConfig):
+class SineConfig(SamplesConfig):
+    """Bishop 1994: x = t + 0.3 sin(2 pi t) + U(-0.1, 0.1). To find t from x has up to three answers."""
+
+    embedded: ClassVar[bool] = True
+
+    rows: PositiveInt = 1250
+
+    def build(self) -> TableData:
+        import numpy as np
+        import pandas as pd
+
+        from illposed.core.tables import from_frame
+
+        generator = np.random.default_rng(self.seed)
+        t = generator.random(self.rows)
+        x = t + 0.3 * np.sin(2 * np.pi * t) + generator.uniform(-0.1, 0.1, self.rows)
+        return self.build_from(from_frame(pd.DataFrame({"x": x, "t": t})), notes=["Simulated data: an inverted sine"])
+
+
+class EstimatorConfig(ModelConfig):
     method: ClassVar[Method] = METHOD
     kind: ClassVar[str]
 
     @abstractmethod
+    def module(self, columns: Columns, seed: int = 0) -> Estimator: ...
+
+    def build(self, data: TableData, seed: int) -> Learner:
+        return self.module(data.columns, seed)
+
+
+class RegressorConfig(EstimatorConfig, TrainedModelConfig):
+    @abstractmethod
     def module(self, columns: Columns, seed: int = 0) -> Regressor: ...
 
-    def build(self, data: TableData, seed: int) -> Regressor:
-        return self.module(data.columns, seed)
+    def build(self, data: TableData, seed: int) -> Learner:
+        from illposed.mdn.crossvalidation import CrossValidated
+
+        if data.samples.test.fold is None:
+            return self.module(data.columns, seed)
+        return CrossValidated(lambda columns: self.module(columns, seed), data)
 
 
 class NetworksConfig(RegressorConfig):
@@ -95,6 +170,14 @@ class NetworksConfig(RegressorConfig):
     learning_rate: PositiveFloat = 1e-3
     schedule: Literal["constant", "cosine"] = "constant"
     l2: NonNegativeFloat = 1e-3
+    activation: Literal["relu", "tanh"] = "relu"
+    logarithms: bool = False
+    shape: bool = False
+    ratios: list[Annotated[list[PositiveFloat], Field(min_length=2, max_length=3)]] = Field(default_factory=list)
+    waves: NonNegativeInt = 0
+    frequency: PositiveFloat = 1.0
+    noise: Share = 0.0
+    disturbed: Portion = 0.0
 
 
 class EnsembleConfig(NetworksConfig):
@@ -102,8 +185,10 @@ class EnsembleConfig(NetworksConfig):
 
     components: PositiveInt = 5
     covariance_floor: PositiveFloat = 1e-3
-    estimate: Literal["top_component", "median"] = "top_component"
+    covariance: Literal["full", "diagonal"] = "full"
+    estimate: Literal["top_component", "median", "mean"] = "top_component"
     calibrate: bool = False
+    kernel_weight: Portion = 0.0
 
     def module(self, columns: Columns, seed: int = 0) -> Regressor:
         from illposed.mdn.module import Ensemble
@@ -140,4 +225,18 @@ class XGBoostConfig(RegressorConfig):
         return XGBoost(self, columns, seed)
 
 
-KINDS: dict[str, type[RegressorConfig]] = {"ensemble": EnsembleConfig, "mlp": MlpConfig, "xgboost": XGBoostConfig}
+class SvrConfig(RegressorConfig):
+    kind: ClassVar[str] = "svr"
+
+    steps: PositiveInt = 1
+    penalty: PositiveFloat = 3.0
+    margin: NonNegativeFloat = 0.05
+    sharpness: PositiveFloat = 1.0
+
+    def module(self, columns: Columns, seed: int = 0) -> Regressor:
+        from illposed.mdn.baselines import Svr
+
+        return Svr(self, columns, seed)
+
+
+KINDS: tuple[type[EstimatorConfig], ...] = (EnsembleConfig, MlpConfig, XGBoostConfig, SvrConfig)

@@ -1,23 +1,56 @@
-"""The data module: the training table as two tensors, and validation and test rows in chunks."""
+"""The data module: training rows as tensors, and validation and test rows in chunks."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from illposed.core.learner import Data
-from illposed.mdn.samples import Rows, Samples
+from illposed.mdn.columns import Columns
+from illposed.mdn.samples import Samples
+from illposed.mdn.splits import BORROWED, Rows
 
 CHUNK = 4096
+MOST_SEEN_ROWS = 2000
+
+
+class Lesson(NamedTuple):
+    """What one model learns from, in standard units."""
+
+    x: Tensor  # (rows, features)
+    y: Tensor  # (rows, targets), NaN where unlabelled
+    units: Tensor  # rows with one number are not independent
+    own: Tensor  # false for borrowed rows
+
+    @classmethod
+    def of(cls, rows: Rows, columns: Columns) -> "Lesson":
+        arrays = columns.encode_features(rows.x), columns.encode_targets(rows.y), rows.units(), rows.item != BORROWED
+        return cls(*map(torch.from_numpy, arrays))
+
+    def to(self, device: torch.device) -> "Lesson":
+        return Lesson(*(tensor.to(device) for tensor in self))
+
+
+@dataclass(frozen=True)
+class SeenRows:
+    """Training rows in place of validation rows. Only members that did not train on a row may score it."""
+
+    places: np.ndarray
+    rows: Rows
 
 
 class TableData(Data):
+    train: Lesson
+
     def __init__(self, samples: Samples, notes: Sequence[str] = ()) -> None:
-        self.columns = samples.columns
-        x = torch.from_numpy(self.columns.encode_features(samples.train.x))
-        y = torch.from_numpy(self.columns.encode_targets(samples.train.y))
-        self.units = torch.from_numpy(samples.train.units())
-        super().__init__((x, y), _chunks(samples.val), _chunks(samples.test), [*notes, *samples.notes])
+        self.samples, self.columns = samples, samples.columns
+        places = np.arange(len(samples.train))[:: math.ceil(len(samples.train) / MOST_SEEN_ROWS)]
+        val: list[Any] = _chunks(samples.val) or [SeenRows(places, samples.train[places])]
+        super().__init__(Lesson.of(samples.train, self.columns), val, _chunks(samples.test), [*notes, *samples.notes])
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch  # training tensors are there already, and scored rows stay in float64 until they are encoded

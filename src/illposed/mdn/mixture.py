@@ -1,121 +1,153 @@
-"""Gaussian mixtures over several targets, and the one-dimensional mixture that pools an ensemble."""
+"""Each member's Gaussian mixture over the targets."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Self
 
 import torch
 from torch import Tensor
 
-LOG_TWO_PI = math.log(2 * math.pi)
-BISECTIONS = 26
-WIDENINGS = (0.5, 100.0)
+from illposed.mdn.pooled import LOG_TWO_PI, Pooled
 
-
-def head_size(components: int, targets: int) -> int:
-    return components * (1 + targets + targets * (targets + 1) // 2)
+FEW_TARGETS = 8  # up to here, loops over the targets beat batches of tiny matrices
 
 
 @dataclass(frozen=True)
-class Mixture:
+class Components(ABC):
     log_weights: Tensor  # (members, components, batch)
     means: Tensor  # (members, components, targets, batch)
-    covariances: Tensor  # (members, components, targets, targets, batch)
+
+    @staticmethod
+    @abstractmethod
+    def head_size(components: int, targets: int) -> int: ...
 
     @classmethod
-    def from_head(cls, head: Tensor, components: int, targets: int, floor: float) -> Self:
-        """Covariance = A'A + floor I, where the outputs fill the lower triangle of A as they are."""
-        logits, means, entries = head.split(
-            [components, components * targets, head.shape[1] - components * (1 + targets)], 1
-        )
-        covariances = floor * torch.eye(targets, dtype=head.dtype, device=head.device).unsqueeze(-1)
-        for length, row in enumerate(entries.unflatten(1, (components, -1)).split(list(range(1, targets + 1)), 2), 1):
-            row = torch.nn.functional.pad(row, (0, 0, 0, targets - length))
-            covariances = covariances.addcmul(row.unsqueeze(2), row.unsqueeze(3))
-        return cls(logits.log_softmax(1), means.unflatten(1, (components, targets)), covariances)
+    @abstractmethod
+    def from_head(cls, head: Tensor, components: int, targets: int, floor: float) -> Self: ...
 
+    @abstractmethod
     def log_prob(self, y: Tensor) -> Tensor:
-        """The log density of the entries of y (members, targets, batch) that are not NaN.
+        """The log density of the entries of y (members, targets, batch) that are not NaN."""
 
-        It is built by the chain rule, one target at a time: score the first under its marginal, then condition the
-        others on it. A missing target is neither scored nor conditioned on, which marginalises it exactly.
-        """
-        seen = (~y.isnan()).unsqueeze(1).to(y.dtype)
-        residual, covariance, total = y.nan_to_num(0.0).unsqueeze(1) - self.means, self.covariances, self.log_weights
-        for known in seen.unbind(2):
-            first, variance = residual[:, :, 0], covariance[:, :, 0, 0]
-            total = total - 0.5 * known * (first.square() / variance + variance.log() + LOG_TWO_PI)
-            if residual.shape[2] > 1:
-                gain = covariance[:, :, 1:, 0] * (known / variance).unsqueeze(2)
-                residual = residual[:, :, 1:] - gain * first.unsqueeze(2)
-                covariance = covariance[:, :, 1:, 1:] - gain.unsqueeze(3) * covariance[:, :, :1, 1:]
-        return total.logsumexp(1)
+    @abstractmethod
+    def deviations(self) -> Tensor: ...
 
     def top_mean(self) -> Tensor:
         """The mean of the component with the largest weight: (members, targets, batch)."""
         top = self.log_weights.max(1).indices[:, None, None]
         return self.means.take_along_dim(top, dim=1).squeeze(1)
 
-    def pool(self, centre: Tensor, spread: Tensor) -> "Pooled":
+    def pool(self, centre: Tensor, spread: Tensor) -> Pooled:
         """All members' components as one mixture for each target, with each member's scaling undone."""
         centre, spread = centre.unsqueeze(1), spread.unsqueeze(1)
         log_weights = self.log_weights.unsqueeze(2) - math.log(len(self.means))
-        deviations = self.covariances.diagonal(dim1=2, dim2=3).mT.sqrt()
-        return Pooled(
-            *(part.flatten(0, 1) for part in (log_weights, self.means * spread + centre, deviations * spread))
-        )
+        parts = (log_weights, self.means * spread + centre, self.deviations() * spread)
+        return Pooled(*(part.flatten(0, 1) for part in parts))
 
 
-def one_target_gradient(head: Tensor, y: Tensor, floor: float) -> Tensor:
-    """The gradient of each row's -`Mixture.log_prob` at the head, in closed form for one target (Bishop 1994)."""
-    logits, means, roots = head.chunk(3, dim=1)
-    error, precision = means - y, roots.square().add_(floor).reciprocal_()
-    pull = error * precision
-    surprise = error.mul_(pull)
-    posterior = logits.add(precision.log().sub_(surprise), alpha=0.5).softmax(1)
-    widening = precision.mul_(roots).mul_(posterior)
-    return torch.cat(
-        [logits.softmax(1).sub_(posterior), pull.mul_(posterior), widening.addcmul(widening, surprise, value=-1)], dim=1
-    )
+def _parts(head: Tensor, components: int, targets: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Logits, means and the entries that make up the covariances."""
+    logits, means, entries = head.tensor_split([components, components * (1 + targets)], dim=1)
+    return logits, means.unflatten(1, (components, targets)), entries.unflatten(1, (components, -1))
 
 
 @dataclass(frozen=True)
-class Pooled:
-    log_weights: Tensor  # (members x components, 1, batch)
-    means: Tensor  # (members x components, targets, batch)
-    deviations: Tensor
+class Mixture(Components):
+    covariances: Tensor  # (members, components, targets, targets, batch)
+
+    @staticmethod
+    def head_size(components: int, targets: int) -> int:
+        return components * (1 + targets + targets * (targets + 1) // 2)
+
+    @classmethod
+    def from_head(cls, head: Tensor, components: int, targets: int, floor: float) -> Self:
+        """Covariance = A'A + floor I, where the outputs fill the lower triangle of A as they are."""
+        logits, means, entries = _parts(head, components, targets)
+        covariances = floor * torch.eye(targets, dtype=head.dtype, device=head.device).unsqueeze(-1)
+        if targets <= FEW_TARGETS:
+            for length, row in enumerate(entries.split(list(range(1, targets + 1)), 2), 1):
+                row = torch.nn.functional.pad(row, (0, 0, 0, targets - length))
+                covariances = covariances.addcmul(row.unsqueeze(2), row.unsqueeze(3))
+        else:
+            rows, columns = torch.tril_indices(targets, targets, device=head.device)
+            factor = head.new_zeros(*logits.shape, targets**2).index_copy(3, rows * targets + columns, entries.mT)
+            factor = factor.unflatten(3, (targets, targets))
+            covariances = (factor.mT @ factor + covariances.squeeze(-1)).movedim(2, -1)
+        return cls(logits.log_softmax(1), means, covariances)
+
+    def deviations(self) -> Tensor:
+        return self.covariances.diagonal(dim1=2, dim2=3).mT.sqrt()
 
     def log_prob(self, y: Tensor) -> Tensor:
-        z = (y - self.means) / self.deviations
-        return (self.log_weights - self.deviations.log() - 0.5 * (z.square() + LOG_TWO_PI)).logsumexp(0)
+        seen = (~y.isnan()).unsqueeze(1).to(y.dtype)
+        residual = y.nan_to_num(0.0).unsqueeze(1) - self.means
+        gaussian = _by_chain_rule if y.shape[1] <= FEW_TARGETS else _by_cholesky
+        return (self.log_weights - 0.5 * gaussian(residual, self.covariances, seen)).logsumexp(1)
 
-    def widened(self, factor: Tensor) -> "Pooled":
-        return Pooled(self.log_weights, self.means, self.deviations * factor)
 
-    def widening(self, y: Tensor, counted: Tensor, coverage: float) -> Tensor:
-        """The factor (targets, 1) on the deviations at which central intervals hold `coverage` of y (targets, batch).
+def _by_chain_rule(residual: Tensor, covariance: Tensor, seen: Tensor) -> Tensor:
+    """-2 log density, a target at a time: score the first under its marginal, then condition the others on it.
 
-        A row is judged by the components that are `counted` (members x components, 1, batch) alone.
-        """
-        weights = self.log_weights.exp() * counted
-        weights, z = weights / weights.sum(0), (y - self.means) / (self.deviations * math.sqrt(2))
-        rows = (counted.any(0) & ~y.isnan()).sum(1, keepdim=True)
-        wanted = torch.minimum(torch.ceil((rows + 1) * coverage), rows)  # the conformal rank
-        low, high = (torch.full_like(y[:, :1], math.log(bound)) for bound in WIDENINGS)
-        for _ in range(BISECTIONS // 2):
-            middle = (low + high) / 2
-            is_inside = (weights * (z / middle.exp()).erf()).sum(0).abs() <= coverage
-            too_narrow = is_inside.sum(1, keepdim=True) < wanted
-            low, high = torch.where(too_narrow, middle, low), torch.where(too_narrow, high, middle)
-        return torch.where(rows > 0, high.exp(), 1.0)
+    A missing target is neither scored nor conditioned on, which marginalises it exactly.
+    """
+    total = residual.new_zeros(())
+    for known in seen.unbind(2):
+        first, variance = residual[:, :, 0], covariance[:, :, 0, 0]
+        total = total + known * (first.square() / variance + variance.log() + LOG_TWO_PI)
+        if residual.shape[2] > 1:
+            gain = covariance[:, :, 1:, 0] * (known / variance).unsqueeze(2)
+            residual = residual[:, :, 1:] - gain * first.unsqueeze(2)
+            covariance = covariance[:, :, 1:, 1:] - gain.unsqueeze(3) * covariance[:, :, :1, 1:]
+    return total
 
-    def quantile(self, level: float) -> Tensor:
-        """(targets, batch), by bisection between the components' own quantiles, which bracket the mixture's."""
-        low, high = (self.means + self.deviations * NormalDist().inv_cdf(level)).aminmax(dim=0)
-        weights, sharpness = self.log_weights.exp(), 1 / (self.deviations * math.sqrt(2))
-        for _ in range(BISECTIONS):
-            middle = (low + high) / 2
-            below = (middle - self.means).mul_(sharpness).erf_().mul_(weights).sum(0) < 2 * level - 1
-            low, high = torch.where(below, middle, low), torch.where(below, high, middle)
-        return (low + high) / 2
+
+def _by_cholesky(residual: Tensor, covariance: Tensor, seen: Tensor) -> Tensor:
+    """The same. A missing target gets the row and column of the identity, and a residual of 0."""
+    seen = seen.mT.unsqueeze(-1)
+    covariance = covariance.movedim(-1, 2) * (seen * seen.mT) + (1 - seen.squeeze(-1)).diag_embed()
+    factor = torch.linalg.cholesky_ex(covariance).L
+    whitened = torch.linalg.solve_triangular(factor, residual.mT.unsqueeze(-1) * seen, upper=False)
+    return (whitened.square() + seen * LOG_TWO_PI).sum((3, 4)) + 2 * factor.diagonal(dim1=3, dim2=4).log().sum(3)
+
+
+@dataclass(frozen=True)
+class DiagonalMixture(Components):
+    """Targets are related through the choice of component alone, so the cost grows with their number and no faster."""
+
+    variances: Tensor  # (members, components, targets, batch)
+
+    @staticmethod
+    def head_size(components: int, targets: int) -> int:
+        return components * (1 + 2 * targets)
+
+    @classmethod
+    def from_head(cls, head: Tensor, components: int, targets: int, floor: float) -> Self:
+        logits, means, roots = _parts(head, components, targets)
+        return cls(logits.log_softmax(1), means, roots.square() + floor)
+
+    def deviations(self) -> Tensor:
+        return self.variances.sqrt()
+
+    def log_prob(self, y: Tensor) -> Tensor:
+        terms = (y.nan_to_num(0.0).unsqueeze(1) - self.means).square() / self.variances + self.variances.log()
+        return (self.log_weights - 0.5 * ((terms + LOG_TWO_PI) * ~y.isnan().unsqueeze(1)).sum(2)).logsumexp(1)
+
+
+def diagonal_gradient(head: Tensor, y: Tensor, floor: float) -> Tensor:
+    """The gradient of each row's -`DiagonalMixture.log_prob` at the head, in closed form (Bishop 1994)."""
+    targets = y.shape[1]
+    if targets == 1:  # never NaN: a row with no target is no training row
+        logits, means, roots = head.chunk(3, dim=1)
+    else:
+        logits, means, roots = _parts(head, head.shape[1] // (1 + 2 * targets), targets)
+        seen, y = ~y.isnan().unsqueeze(1), y.nan_to_num(0.0).unsqueeze(1)
+    error, precision = means - y, roots.square().add_(floor).reciprocal_()
+    pull = error * precision
+    surprise = error.mul_(pull)
+    evidence = precision.log().sub_(surprise)
+    posterior = logits.add(evidence if targets == 1 else evidence.mul_(seen).sum(2), alpha=0.5).softmax(1)
+    share = posterior if targets == 1 else posterior.unsqueeze(2) * seen
+    widening = precision.mul_(roots).mul_(share)
+    rest = (pull.mul_(share), widening.addcmul(widening, surprise, value=-1))
+    return torch.cat([logits.softmax(1).sub_(posterior), *(part.flatten(1, -2) for part in rest)], dim=1)

@@ -13,14 +13,15 @@ Layers = list[tuple[Tensor, Tensor]]  # weights (members, outputs, inputs) and b
 
 
 class BatchedMlp(nn.Module):
-    """Independent ReLU networks with Glorot-uniform weights and zero biases.
+    """Independent networks with Glorot-uniform weights and zero biases.
 
     The products are so small that autograd's bookkeeping would cost as much again, so the backward pass is written
     out, and all parameters lie in one vector for the optimiser: each layer's weights, then its biases.
     """
 
-    def __init__(self, members: int, sizes: list[int], generator: torch.Generator) -> None:
+    def __init__(self, members: int, sizes: list[int], generator: torch.Generator, activation: str) -> None:
         super().__init__()
+        self.activation = activation
         self.shapes = [
             (members, outputs, width) for inputs, outputs in itertools.pairwise(sizes) for width in (inputs, 1)
         ]
@@ -37,26 +38,29 @@ class BatchedMlp(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """From (members, inputs, batch) to (members, outputs, batch)."""
-        return propagate(self.layers(self.flat), x)[-1]
+        return propagate(self.layers(self.flat), x, self.activation)[-1]
 
 
-def propagate(layers: Layers, x: Tensor) -> list[Tensor]:
+def propagate(layers: Layers, x: Tensor, activation: str) -> list[Tensor]:
     """The input of each layer, and last the output."""
-    values = [x]
+    values, activate = [x], torch.relu_ if activation == "relu" else torch.tanh_
     for weight, bias in layers:
         value = torch.bmm(weight, values[-1]).add_(bias)
-        values.append(value.relu_() if len(values) < len(layers) else value)
+        values.append(activate(value) if len(values) < len(layers) else value)
     return values
 
 
-def backpropagate(layers: Layers, values: list[Tensor], gradient: Tensor, into: Layers) -> None:
+def backpropagate(layers: Layers, values: list[Tensor], gradient: Tensor, into: Layers, activation: str) -> None:
     """From the gradient at the output to that of each weight and bias."""
     for place in reversed(range(len(layers))):
         torch.bmm(gradient, values[place].mT, out=into[place][0])
         torch.sum(gradient, 2, keepdim=True, out=into[place][1])
         if place:
             gradient = torch.bmm(layers[place][0].mT, gradient)
-            torch.ops.aten.threshold_backward.grad_input(gradient, values[place], 0, grad_input=gradient)  # ReLU's
+            if activation == "relu":
+                torch.ops.aten.threshold_backward.grad_input(gradient, values[place], 0, grad_input=gradient)
+            else:
+                gradient.mul_(1 - values[place].square())
 
 
 class Scaler(nn.Module):

@@ -1,7 +1,9 @@
 """Estimates for a user's table. Every complete row gets one, and every other row the reason why not."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,60 +13,97 @@ from illposed.core.progress import progress
 from illposed.core.saved import read_manifest, read_weights
 from illposed.core.tables import Table, from_frame, read_table, write_table
 from illposed.mdn.columns import Columns
-from illposed.mdn.config import KINDS
-from illposed.mdn.regressor import Regressor
+from illposed.mdn.config import KINDS, EstimatorConfig
+from illposed.mdn.crossvalidation import CrossValidated
+from illposed.mdn.density import Density
+from illposed.mdn.regressor import Estimator
 
 CHUNK = 2048
 PARTS = ("estimate", "lower", "upper")
 
 
+@dataclass(frozen=True)
+class Answers:
+    values: np.ndarray  # (rows, targets x parts)
+    is_novel: np.ndarray  # (rows,)
+    has_failed: np.ndarray
+
+
 class TablePredictor:
-    def __init__(self, module: Regressor) -> None:
-        self.module = module
-        self.features = [feature.name for feature in module.columns.features]
+    kinds: ClassVar[tuple[type[EstimatorConfig], ...]] = KINDS
+
+    def __init__(self, module: Estimator | CrossValidated) -> None:
+        self.module = module.final if isinstance(module, CrossValidated) else module
+        self.features = self.module.columns.names
+        self.outputs = [f"{target.name}_{part}" for target in self.module.columns.targets for part in PARTS]
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        manifest = read_manifest(folder)
-        module = KINDS[manifest["kind"]](**manifest["config"]).module(Columns.from_manifest(manifest))
-        module.load_state_dict(read_weights(folder))
+    def load(cls, folder: Path | str) -> Self:
+        manifest = read_manifest(Path(folder))
+        schema = {each.kind: each for each in cls.kinds}[manifest["kind"]]
+        module = schema(**manifest["config"]).module(Columns.from_manifest(manifest))
+        module.load_state_dict(read_weights(Path(folder)))
         return cls(module.eval())
+
+    def aligned(self, table: Table, notes: list[str]) -> Table:
+        """The table with the features under their own names."""
+        return table
 
     def predict(self, model_input: pd.DataFrame | np.ndarray) -> pd.DataFrame:
         """The added columns, for a frame with the features by name or an array with them in order."""
-        frame = (
-            model_input if isinstance(model_input, pd.DataFrame) else pd.DataFrame(model_input, columns=self.features)
-        )
-        return self._added_columns(from_frame(frame)).set_index(frame.index)
+        frame = self._frame(model_input)
+        return self._added_columns(self.aligned(from_frame(frame), [])).set_index(frame.index)
+
+    def density(self, model_input: pd.DataFrame | np.ndarray) -> Density:
+        """The whole distribution for each row of the same input, which must have no gaps."""
+        x = self._numbers(self.aligned(from_frame(self._frame(model_input)), []))
+        if (gaps := np.flatnonzero(np.isnan(x).any(axis=1))).size:
+            raise UserError(f"Rows {listing(gaps)} lack a feature, and have no density. Drop them first.")
+        if (density := self.module.estimate(x).density) is None:
+            raise UserError(f"A model of kind {self.module.config.kind} has no density. Train mdn/best or mdn/paper.")
+        return density
 
     def predict_files(self, source: Path, destination: Path) -> str:
-        table = read_table(source, every_row=True)
-        added = self._added_columns(table)
+        table, notes = read_table(source, every_row=True), list[str]()
+        added = self._added_columns(self.aligned(table, notes))
         kept = {name: _unused(f"input_{name}", table.names) for name in table.names if name in added}
         write_table(table.renamed(kept), added, destination)
         estimated, flagged = added.iloc[:, 0].notna(), added["flag"] != ""
         return (
             f"Estimated {estimated.sum():,} of {len(added):,} rows, {(estimated & flagged).sum():,} of those flagged."
+            + "".join(f" {note}." for note in notes)
             + "".join(f" The input's column {old} is kept as {new}." for old, new in kept.items())
         )
 
-    def _added_columns(self, table: Table) -> pd.DataFrame:
+    def answers(self, x: np.ndarray, shows_progress: bool = False) -> Answers:
+        """For (rows, features) in the model's units. A row with a gap gets NaN."""
+        values = np.full((len(x), len(self.module.columns.targets), len(PARTS)), np.nan)
+        is_novel, is_complete = np.zeros(len(x), bool), ~np.isnan(x).any(axis=1)
+        complete = np.flatnonzero(is_complete)
+        starts: Iterable[int] = range(0, len(complete), CHUNK)
+        for start in progress(starts, "predict") if shows_progress else starts:
+            rows = complete[start : start + CHUNK]
+            estimates, is_novel[rows] = self.module.estimate(x[rows]), self.module.is_novel(x[rows])
+            for place, part in enumerate(PARTS):
+                values[rows, :, place] = getattr(estimates, part)
+        has_failed = is_complete & np.isnan(values[:, :, 0]).any(axis=1)
+        return Answers(values.reshape(len(x), len(self.outputs)), is_novel, has_failed)
+
+    def _frame(self, given: pd.DataFrame | np.ndarray) -> pd.DataFrame:
+        return given if isinstance(given, pd.DataFrame) else pd.DataFrame(given, columns=self.features)
+
+    def _numbers(self, table: Table) -> np.ndarray:
         try:
-            x = np.stack([table.numbers(name) for name in self.features], axis=1)
+            return np.stack([table.numbers(name) for name in self.features], axis=1)
         except UserError as error:
             raise UserError(f"{error}\nThe model needs: {listing(self.features, most=30)}.") from None
-        targets = self.module.columns.targets
-        found = np.full((len(x), len(targets), len(PARTS)), np.nan)
-        complete = np.flatnonzero(~np.isnan(x).any(axis=1))
-        for start in progress(range(0, len(complete), CHUNK), "predict"):
-            rows = complete[start : start + CHUNK]
-            estimates = self.module.estimate(x[rows])
-            for place, part in enumerate(PARTS):
-                found[rows, :, place] = getattr(estimates, part)
-        names = [f"{target.name}_{part}" for target in targets for part in PARTS]
-        return pd.DataFrame(found.reshape(len(x), len(names)), columns=names).assign(flag=self._flags(table, x))
 
-    def _flags(self, table: Table, x: np.ndarray) -> list[str]:
+    def _added_columns(self, table: Table) -> pd.DataFrame:
+        x = self._numbers(table)
+        answers = self.answers(x, shows_progress=True)
+        return pd.DataFrame(answers.values, columns=self.outputs).assign(flag=self._flags(table, x, answers))
+
+    def _flags(self, table: Table, x: np.ndarray, answers: Answers) -> list[str]:
         missing = np.stack([table.is_missing(name) for name in self.features], axis=1)
         negative = self.module.columns.negative(x)
         causes = {
@@ -73,10 +112,12 @@ class TablePredictor:
             "negative": negative,
             "outside the training range": self.module.columns.out_of_range(x) & ~negative,
         }
-        names, flags = np.array(self.features), [""] * len(x)
+        names, flags = np.array(self.features), np.where(answers.is_novel, "unlike the training data", "").tolist()
         for row in np.flatnonzero(np.any(list(causes.values()), axis=(0, 2))):
             found = (f"{cause}: {listing(names[hit[row]], most=4)}" for cause, hit in causes.items() if hit[row].any())
             flags[row] = "; ".join(found)
+        for row in np.flatnonzero(answers.has_failed):
+            flags[row] = "; ".join(filter(None, ["the formula has no answer", flags[row]]))
         return flags
 
 

@@ -1,41 +1,29 @@
 """From a user's table to training, validation and test rows, with every choice and every dropped row noted."""
 
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from illposed.core.errors import UserError, listing
 from illposed.core.tables import Table
-from illposed.mdn.columns import Columns
-from illposed.mdn.config import SamplesConfig
+from illposed.mdn import choices
+from illposed.mdn.columns import Columns, Responses
+from illposed.mdn.config import MOST_FOLDS, SamplesConfig
+from illposed.mdn.splits import Rows, deal, hold_out
 
-FEWEST_ROWS, FEWEST_INPUTS = 5, 10
-MOST_GAPS = 0.2  # a default feature with more would cost too many rows
-MOST_NON_POSITIVE = 0.05  # of a positive amount: blanks and detection limits
+FEWEST_ROWS = 5
+SMALL_TABLE, FOLDS = 1000, 5
+SAME_WITHIN = 0.02  # in every band: one measurement, rounded or resampled in two ways
 PARTS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 
 
 @dataclass(frozen=True)
-class Rows:
-    x: np.ndarray  # (rows, features)
-    y: np.ndarray  # (rows, targets), NaN where unlabelled
-    item: np.ndarray  # the row's number in its table, from 0
-    group: np.ndarray | None = None
+class Borrowed:
+    """Someone else's rows, under the user's column names, to train on beside the user's or `alone`."""
 
-    def __len__(self) -> int:
-        return len(self.x)
-
-    def units(self) -> np.ndarray:
-        """A number for each row, shared by those that must stay together: a group, or else repeats of one input."""
-        distinct, unit = np.unique(self.x if self.group is None else self.group, axis=0, return_inverse=True)
-        are_settings = self.group is None and len(distinct) < FEWEST_INPUTS  # a few, which are meant to repeat
-        return np.arange(len(self)) if are_settings else unit.ravel()
-
-    def __getitem__(self, chosen: np.ndarray | slice) -> Self:
-        arrays = (getattr(self, field.name) for field in fields(self))
-        return type(self)(*(array if array is None else array[chosen] for array in arrays))  # type: ignore[arg-type]
+    table: Table
+    alone: bool
 
 
 @dataclass(frozen=True)
@@ -46,88 +34,75 @@ class Samples:
     test: Rows
     notes: list[str]
 
+    def folds(self) -> list[Rows]:
+        return _without_each_fold(self.train, self.test)
 
-def prepare(config: SamplesConfig, table: Table, test_table: Table | None = None) -> Samples:
+
+def prepare(
+    config: SamplesConfig,
+    table: Table,
+    test_table: Table | None = None,
+    responses: Responses | None = None,
+    borrowed: Borrowed | None = None,
+) -> Samples:
     notes: list[str] = []
-    part = _declared_parts(config, table)
-    recognised = config.recogniser(table.names) if config.recogniser else []
-    names = list(dict.fromkeys(config.targets))
-    labels = {name: _labels(table, name, part != "test") for name in names}
-    labelled = np.any([np.isfinite(values) for values in labels.values()], axis=0)
-    features = _choose_features(config, table, recognised, labelled, notes)
-    are_amounts = any(name in recognised for name in features)
-    targets = {name: _is_logarithmic(config, table, name, values, are_amounts) for name, values in labels.items()}
-    notes.insert(0, f"Features: {', '.join(features)}")
-    notes.insert(1, "Targets: " + ", ".join(name + ("" if log else " (no logarithm)") for name, log in targets.items()))
+    names = choices.expand(table, config.targets)
+    part = _declared_parts(config, table, names)
+    labels = {name: choices.labels(table, name, part != "test") for name in names}
+    if config.features:
+        wanted = choices.expand(table, config.features)
+        table = config.align(table, wanted, {}, notes)
+        features = choices.named_features(table, wanted, names)
+    else:
+        features = choices.default_features(config, table, names, _any_finite(list(labels.values())), notes)
+        if borrowed:
+            features = _shared_features(borrowed.table, features, names, notes)
+    positions = config.positions(features)
+    if responses is None:
+        responses = config.recogniser.responses(table.names, features) if config.recogniser else {}
+    responses = {name: responses[name] for name in features if name in responses}
+    targets = {name: choices.is_logarithmic(config, table, name, labels[name], bool(positions)) for name in names}
+    described = [name + ("" if logarithmic else " (no logarithm)") for name, logarithmic in targets.items()]
+    notes[:0] = [f"Features: {listing(features, most=60)}", f"Targets: {listing(described, most=60)}"]
 
-    rows = _usable_rows(table, features, targets, config.group, notes)
-    test = _usable_rows(test_table, features, targets, config.group, notes) if test_table else None
-    train, val, test = _split(config, rows, part[rows.item], test)
-    for name, trained, tested in zip(targets, train.y.T, test.y.T, strict=True):
-        if np.isfinite(trained).sum() < FEWEST_ROWS or not np.isfinite(tested).any():
-            raise UserError(
-                f"Target {name!r} has usable values in {np.isfinite(trained).sum()} training rows and "
-                f"{np.isfinite(tested).sum()} test rows, and needs {FEWEST_ROWS} and 1. Add rows, or take it out of "
-                "data.targets.\n" + "\n".join(notes)
-            )
-    trained_on = {row.tobytes() for row in np.hstack([train.x, train.y])}
-    if repeats := sum(row.tobytes() in trained_on for row in np.hstack([test.x, test.y])):
-        notes.append(f"Overlap: {repeats:,} test rows are also training rows, which flatters the scores")
-    notes.append(f"Rows: {len(train):,} train, {len(val):,} validation, {len(test):,} test")
-    columns = Columns.fit(train.x, train.y, {name: name in recognised for name in features}, targets)
-    return Samples(columns, train, val, test, notes)
+    def usable(source: Table) -> Rows:
+        return _usable_rows(source, features, targets, config.group, notes)
+
+    rows = usable(table)
+    test = usable(config.align(test_table, features, responses, notes)) if test_table else None
+    train, val, test = _split(config, table, rows, part[rows.item], test)
+    if borrowed:
+        more = _not_among(usable(borrowed.table), [rows, test], borrowed.table.source, notes)
+        notes.append(f"Training on {len(more):,} rows of {borrowed.table.source}" + " alone" * borrowed.alone)
+        train, test = (train[:0], replace(test, fold=None)) if borrowed.alone else (train, test)
+        train = train.with_borrowed(more)
+
+    _check_counts(list(targets), train, test, notes)
+    notes += _counts(train, val, test)
+    return Samples(Columns.fit(train.x, train.y, features, targets, positions, responses), train, val, test, notes)
 
 
-def _declared_parts(config: SamplesConfig, table: Table) -> np.ndarray:
+def _any_finite(columns: list[np.ndarray]) -> np.ndarray:
+    return np.logical_or.reduce(np.isfinite(columns))
+
+
+def _declared_parts(config: SamplesConfig, table: Table, targets: list[str]) -> np.ndarray:
     if config.split is None:
         return np.full(len(table.cells), "train")
     words = table.text(config.split).str.lower()
-    labelled = np.any([np.isfinite(table.numbers(name)) for name in config.targets], axis=0)
-    if unknown := sorted(set(words[labelled]) - set(PARTS)):
-        raise UserError(f"Column {config.split!r} must hold train, val or test, but has {listing(map(repr, unknown))}.")
+    if unknown := sorted(set(words[_any_finite([table.numbers(name) for name in targets])]) - set(PARTS)):
+        raise UserError(
+            f"Column {config.split!r} must hold train, val or test, but has {listing(map(repr, unknown))}. "
+            f"If it names folds, give it as data.folds={config.split}."
+        )
     return words.map(PARTS).fillna("train").to_numpy(str)
 
 
-def _labels(table: Table, name: str, visible: np.ndarray) -> np.ndarray:
-    values = np.where(visible, table.numbers(name), np.nan)
-    if np.isnan(values).all():
-        seen = listing(map(repr, table.text(name)[visible].unique()), most=4)
-        raise UserError(
-            f"Target {name!r} has no usable values in {table.source}: it holds {seen}. Choose a column of numbers."
-        )
-    return values
-
-
-def _is_logarithmic(config: SamplesConfig, table: Table, name: str, values: np.ndarray, are_amounts: bool) -> bool:
-    values = values[np.isfinite(values)]
-    if are_amounts and not values.any():
-        raise UserError(f"Target {name!r} has no usable values in {table.source}: all are 0. Choose another column.")
-    if config.signed is not None:
-        return table.find(name) not in map(table.find, config.signed)
-    return bool(np.mean(values <= 0) <= (MOST_NON_POSITIVE if are_amounts else 0))
-
-
-def _choose_features(
-    config: SamplesConfig, table: Table, recognised: list[str], labelled: np.ndarray, notes: list[str]
-) -> list[str]:
-    targets = [table.find(name) for name in config.targets]
-    if config.features:
-        features = list(dict.fromkeys(map(table.find, config.features)))
-        if leaked := [name for name in features if name in targets]:
-            raise UserError(f"{listing(leaked)} cannot be both a feature and a target. Take it out of data.features.")
-        return features
-    taken = targets + [table.find(name) for name in (config.group, config.split) if name]
-    candidates = [name for name in recognised if name not in taken]
-    if not candidates:
-        candidates = [name for name in table.measured_names() if name not in taken]
-        if skipped := [name or "(unnamed)" for name in table.names if name not in taken + candidates]:
-            notes.append(f"Left out as identifiers or text: {listing(skipped)}")
-    gaps = {name: np.isnan(table.numbers(name)[labelled]).mean() for name in candidates}
-    if sparse := [f"{name} ({share:.0%} missing)" for name, share in gaps.items() if share > MOST_GAPS]:
-        notes.append(f"Left out for their gaps, unless named in data.features: {listing(sparse)}")
-    if not (features := [name for name, share in gaps.items() if share <= MOST_GAPS]):
-        raise UserError("\n".join([f"{table.source} has no column to learn from. Name some in data.features.", *notes]))
-    return features
+def _shared_features(other: Table, features: list[str], targets: list[str], notes: list[str]) -> list[str]:
+    if absent := [name for name in features if name not in other.names]:
+        notes.append(f"Left out because {other.source} lacks them: {listing(absent)}")
+    labelled = _any_finite([other.numbers(name) for name in targets])
+    return choices.without_sparse(other, [name for name in features if name not in absent], labelled, notes)
 
 
 def _usable_rows(
@@ -148,41 +123,101 @@ def _usable_rows(
     if unlabelled.any():
         notes.append(f"Dropped {unlabelled.sum():,} rows of {table.source} that have no target")
     if incomplete.any():
-        lacking = np.array(features)[np.isnan(x[incomplete]).any(axis=0)]
-        notes.append(f"Dropped {incomplete.sum():,} rows of {table.source} that lack one of {listing(lacking)}")
+        gaps = zip(features, np.isnan(x[incomplete]).sum(axis=0), strict=True)
+        lacking = listing(f"{name} ({count:,})" for name, count in gaps if count)
+        notes.append(f"Dropped {incomplete.sum():,} rows of {table.source} that lack one of {lacking}")
     rows = Rows(x, y, np.arange(len(x)), table.categories(group) if group else None)
     return rows[~(unlabelled | incomplete)]
 
 
-def _split(config: SamplesConfig, rows: Rows, part: np.ndarray, test: Rows | None) -> tuple[Rows, Rows, Rows]:
-    if test is not None and "test" in part:
-        raise UserError("Both data.test_path and data.split give test rows. Use one of them.")
+def _split(
+    config: SamplesConfig, table: Table, rows: Rows, part: np.ndarray, test: Rows | None
+) -> tuple[Rows, Rows, Rows]:
+    if sum([test is not None, "test" in part, config.folds not in (None, 1)]) > 1:
+        raise UserError("data.test_path, data.split and data.folds each give test rows. Use one of them.")
     generator = np.random.default_rng(config.seed)
     train, val = rows[part == "train"], rows[part == "val"]
-    if test is None:
-        train, test = (
-            (train, rows[part == "test"]) if "test" in part else _hold_out(train, config.test_fraction, generator)
-        )
+    if "test" in part:
+        test = rows[part == "test"]
+    elif test is None and (config.folds or (FOLDS if len(train) < SMALL_TABLE else 1)) == 1:
+        train, test = hold_out(train, config.test_fraction, generator)
     if not len(val):
-        train, val = _hold_out(train, config.val_fraction, generator)
+        train, val = hold_out(train, config.val_fraction, generator)
+    if test is None:
+        train = test = replace(train, fold=_folds(config, table, train, generator))
     if config.group:
-        groups = pd.Series(np.concatenate([np.unique(np.asarray(each.group)) for each in (train, val, test)]))
-        if (shared := groups[groups.duplicated()]).size:
-            raise UserError(
-                f"These values of {config.group!r} lie on both sides of the split that you gave: "
-                f"{listing(shared.unique(), most=5)}. Move each to one side, or leave data.group out."
-            )
+        _check_groups(config.group, [val, *_sides(train, test)])
+    if config.train_rows:
+        train = train[np.sort(generator.permutation(len(train))[: config.train_rows])]
     return train, val, test
 
 
-def _hold_out(rows: Rows, fraction: float, generator: np.random.Generator) -> tuple[Rows, Rows]:
-    """The rest, and about `fraction` of the rows in whole units."""
-    if not len(rows) or not fraction:
-        return rows, rows[:0]
+def _folds(config: SamplesConfig, table: Table, rows: Rows, generator: np.random.Generator) -> np.ndarray:
+    if config.fold_column:
+        names, fold = np.unique(table.categories(config.fold_column)[rows.item], return_inverse=True)
+        if not 2 <= len(names) <= MOST_FOLDS:
+            raise UserError(
+                f"Column {config.fold_column!r} names {len(names):,} folds, and data.folds takes 2 to {MOST_FOLDS}. "
+                "To keep many groups whole, give it as data.group."
+            )
+        return fold
     unit = rows.units()
-    sizes = np.bincount(unit)
-    order = generator.permutation(len(sizes))
-    midpoints = np.cumsum(sizes[order]) - sizes[order] / 2
-    count = min(max(np.sum(midpoints < fraction * len(rows)), 1), len(sizes) - 1)
-    held = np.isin(unit, order[:count])
-    return rows[~held], rows[held]
+    if config.group and len(rows) and not unit.any():
+        raise UserError(f"Column {config.group!r} has one group, so none can be held out. Leave data.group out.")
+    return deal(unit, int(config.folds or FOLDS), generator)
+
+
+def _without_each_fold(train: Rows, test: Rows) -> list[Rows]:
+    """The training rows of each cross-validation model."""
+    return [] if test.fold is None else [train[train.fold != fold] for fold in np.unique(test.fold)]
+
+
+def _sides(train: Rows, test: Rows) -> list[Rows]:
+    return [train, test] if test.fold is None else [test[test.fold == fold] for fold in np.unique(test.fold)]
+
+
+def _check_groups(column: str, sides: list[Rows]) -> None:
+    groups = pd.Series(np.concatenate([np.unique(np.asarray(side.group)) for side in sides]))
+    if (shared := groups[groups.duplicated()]).size:
+        raise UserError(
+            f"These values of {column!r} lie on both sides of the split that you gave: "
+            f"{listing(shared.unique(), most=5)}. Move each to one side, or leave data.group out."
+        )
+
+
+def _not_among(more: Rows, own: list[Rows], source: str, notes: list[str]) -> Rows:
+    """Less the user's own samples and groups, which would otherwise be trained on and then tested."""
+    from scipy.spatial import KDTree
+
+    x = np.concatenate([rows.x for rows in own])
+    faint = 0.1 * np.abs(more.x).mean(axis=0)  # below this, differences count as they are, and not relatively
+    repeated = KDTree(np.arcsinh(x / faint)).query(np.arcsinh(more.x / faint), p=np.inf)[0] < SAME_WITHIN
+    if more.group is not None:
+        repeated |= np.isin(more.group, np.concatenate([np.asarray(rows.group) for rows in own]))
+    if repeated.any():
+        notes.append(f"Dropped {repeated.sum():,} rows of {source} that repeat your samples or groups")
+    return more[~repeated]
+
+
+def _check_counts(targets: list[str], train: Rows, test: Rows, notes: list[str]) -> None:
+    trained = np.min([np.isfinite(rows.y).sum(axis=0) for rows in [train, *_without_each_fold(train, test)]], axis=0)
+    for name, count, tested in zip(targets, trained, np.isfinite(test.y).sum(axis=0), strict=True):
+        if count < FEWEST_ROWS or not tested:
+            raise UserError(
+                f"Target {name!r} has usable values in {count} training rows and {tested} test rows, and needs "
+                f"{FEWEST_ROWS} and 1. Add rows, or take it out of data.targets.\n" + "\n".join(notes)
+            )
+
+
+def _counts(train: Rows, val: Rows, test: Rows) -> list[str]:
+    held = f", {len(val):,} validation" * bool(len(val))
+    if test.fold is not None:
+        by_group = " of whole groups" * (test.group is not None)
+        return [
+            f"Rows: {len(test):,} cross-validated in {test.fold.max() + 1} folds{by_group}{held}; "
+            f"the final model trains on all {len(train):,}"
+        ]
+    trained_on = {row.tobytes() for row in np.hstack([train.x, train.y])}
+    repeats = sum(row.tobytes() in trained_on for row in np.hstack([test.x, test.y]))
+    overlap = [f"Overlap: {repeats:,} test rows are also training rows, which flatters the scores"] * bool(repeats)
+    return [*overlap, f"Rows: {len(train):,} train{held}, {len(test):,} test"]

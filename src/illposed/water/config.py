@@ -2,45 +2,190 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
-from pydantic import PositiveInt
+from pydantic import AfterValidator, PositiveInt
 
-from illposed.mdn.config import Recogniser, SamplesConfig
-from illposed.water.bands import reflectance_columns
-from illposed.water.gloria import GLORIA
+from illposed.core.datasets import NamedSet
+from illposed.core.errors import UserError, suggestion
+from illposed.core.protocol import Text
+from illposed.mdn import config as mdn
+from illposed.water.algorithms import BY_NAME
+from illposed.water.bands import band_named, check_scale, reflectance_bands
+from illposed.water.datasets import GLORIA, GLORIA_SENSORS, MACIEL, NOMAD
+from illposed.water.matching import aligned, conversion, is_hyperspectral
+from illposed.water.sensors import SENSORS, likely_responses, responses_of, sensor_file
+from illposed.water.spectra import Spectra
 
 if TYPE_CHECKING:
+    from illposed.core.learner import Learner
+    from illposed.core.tables import Table
+    from illposed.mdn.columns import Columns, Responses
     from illposed.mdn.data import TableData
+    from illposed.mdn.regressor import Estimator, Regressor
+    from illposed.water.predict import WaterPredictor
 
 
-class Reflectance(Recogniser):
-    def __call__(self, names: Sequence[str]) -> list[str]:
-        return reflectance_columns(names)
+def _load(folder: Path) -> WaterPredictor:
+    from illposed.water.predict import WaterPredictor
+
+    return WaterPredictor.load(folder)
 
 
-class SimulatedConfig(SamplesConfig):
+# This is the one that is registered as mdn, so that saved models match bands and map scenes.
+METHOD = replace(mdn.METHOD, load=_load)
+
+
+def _one_of(choices: Collection[str]) -> AfterValidator:
+    def check(word: str) -> str:
+        if word.lower() not in choices:
+            raise ValueError(f"there is no {word}. {suggestion(word, choices).rstrip('.')}")
+        return word.lower()
+
+    return AfterValidator(check)
+
+
+class Reflectance(mdn.Recogniser):
+    def positions(self, names: Sequence[str]) -> dict[str, float]:
+        return {band.name: band.nm for band in reflectance_bands(names)}
+
+    def responses(self, names: Sequence[str], features: Sequence[str]) -> Responses:
+        """Bands that are picked from a fine spectrum stay narrow."""
+        bands = self.positions(features)
+        if not bands or is_hyperspectral(sorted(filter(None, map(band_named, names)), key=lambda band: band.nm)):
+            return {}
+        return dict(zip(bands, likely_responses(list(bands.values())), strict=True))
+
+    def align(self, table: Table, features: Sequence[str], responses: Responses, notes: list[str]) -> Table:
+        return aligned(table, features, responses, notes)
+
+
+class WaterTableConfig(mdn.TableConfig):
+    sensor: Text | None = None
+    train_on: Literal["local", "global", "combined"] = "local"
+
+    def inputs(self) -> dict[str, Path]:
+        inputs = super().inputs()
+        if self.sensor and (file := sensor_file(self.sensor)):
+            inputs["sensor"] = file
+        if self.train_on != "local":
+            inputs |= {f"gloria_{sensor}": GLORIA.folder() / f"{sensor}.csv" for sensor in GLORIA_SENSORS}
+        return inputs
+
+    def build(self) -> TableData:
+        from illposed.core.tables import read_table
+        from illposed.mdn.samples import Borrowed
+        from illposed.water.borrowing import gloria_as
+
+        table, notes = read_table(self.path), list[str]()
+        responses = responses_of(self.sensor) if self.sensor else None
+        table = self._resampled(table, responses, notes) if responses is not None else table
+        borrowed = None
+        if self.train_on != "local":
+            borrowed = Borrowed(gloria_as(self, table, notes), alone=self.train_on == "global")
+        return self.build_from(
+            table, read_table(self.test_path) if self.test_path else None, notes, responses, borrowed
+        )
+
+    def _resampled(self, table: Table, responses: Responses, notes: list[str]) -> Table:
+        """With the sensor's bands in place of the table's own."""
+        own = reflectance_bands(table.names)
+        if not is_hyperspectral(own):
+            raise UserError(
+                f"data.sensor resamples fine spectra, and {table.source} has {len(own)} bands. Leave it out."
+            )
+        made = conversion(table.names, list(responses), responses).names
+        kept = [name for name in responses if name in made or (not made and name in table.names)]
+        if not kept:
+            raise UserError(f"The spectra of {table.source} cover no band of {self.sensor}.")
+        if uncovered := [name for name in responses if name not in kept]:
+            notes.append(f"Left out because the spectra do not cover them: {', '.join(uncovered)}")
+        table = aligned(table, kept, responses, notes)
+        return replace(table, cells=table.cells.drop(columns=[band.name for band in own if band.name not in kept]))
+
+
+class SimulatedConfig(mdn.SamplesConfig):
     embedded: ClassVar[bool] = True
 
+    sensor: Annotated[str, _one_of(SENSORS)] = "msi"
     rows: PositiveInt = 3000
 
     def build(self) -> TableData:
-        from illposed.core.tables import Table, from_frame
-        from illposed.water.optics import simulate
+        from illposed.core.tables import from_frame
+        from illposed.water.simulation import simulate_at
 
-        table = Table(from_frame(simulate(self.rows, self.seed)).cells, source="the simulated table")
-        return self.build_from(table, notes=["Simulated data: spectra from a bio-optical model, not measurements"])
+        responses = {nm: each for nm, each in SENSORS[self.sensor].nominal_responses().items() if nm < 800}
+        table = replace(from_frame(simulate_at(responses, self.rows, self.seed)), source="the simulated table")
+        note = "Simulated data: spectra from a bio-optical model, not measurements"
+        return self.build_from(table, notes=[note], responses={f"Rrs_{nm}": each for nm, each in responses.items()})
 
 
-class GloriaConfig(SamplesConfig):
-    sensor: Literal["msi", "oli"] = "msi"
+class NamedConfig(mdn.SamplesConfig):
+    named: ClassVar[NamedSet]
+    credit: ClassVar[str]
 
     def inputs(self) -> dict[str, Path]:
-        return {"gloria": GLORIA.folder() / f"{self.sensor}.csv"}
+        return {self.named.name: self.named.folder() / f"{getattr(self, 'sensor', self.named.name)}.csv"}
 
     def build(self) -> TableData:
         from illposed.core.tables import read_table
 
-        return self.build_from(read_table(self.inputs()["gloria"]), notes=["Data: GLORIA (Lehmann et al. 2023)"])
+        table = replace(read_table(self.inputs()[self.named.name]), source=self.named.name)
+        return self.build_from(table, notes=[f"Data: {self.credit}"])
+
+
+class GloriaConfig(NamedConfig):
+    named: ClassVar[NamedSet] = GLORIA
+    credit: ClassVar[str] = "GLORIA (Lehmann et al. 2023)"
+
+    sensor: Literal["msi", "oli"] = "msi"
+
+
+class MacielConfig(NamedConfig):
+    named: ClassVar[NamedSet] = MACIEL
+    credit: ClassVar[str] = "Maciel et al., Global Long-term Water Transparency Products; and GLORIA"
+
+    sensor: Literal["msi", "oli", "olci"] = "msi"
+
+
+class NomadConfig(NamedConfig):
+    named: ClassVar[NamedSet] = NOMAD
+    credit: ClassVar[str] = "NOMAD (Werdell and Bailey 2005), SeaBASS and its contributors"
+
+
+class FormulaConfig(mdn.EstimatorConfig):
+    kind: ClassVar[str] = "formula"
+
+    algorithm: Annotated[str, _one_of([*BY_NAME, "qaa"])] = "oc3"
+
+    def module(self, columns: Columns, seed: int = 0) -> Estimator:
+        from illposed.water.formula import Formula
+
+        return Formula(self, columns, seed)
+
+    def build(self, data: TableData, seed: int) -> Learner:
+        return _on_true_scale(self.module(data.columns, seed), data)
+
+
+class SolidConfig(mdn.EnsembleConfig):
+    kind: ClassVar[str] = "solid"
+    notes: ClassVar[tuple[str, ...]] = ("Simulated training: SOLID's network learns from our bio-optical model",)
+
+    spectra: PositiveInt = 30_000
+
+    def module(self, columns: Columns, seed: int = 0) -> Regressor:
+        from illposed.water.solid import Solid
+
+        return Solid(self, columns, seed)
+
+    def build(self, data: TableData, seed: int) -> Learner:
+        """It never sees a label, so one model serves every fold."""
+        return _on_true_scale(self.module(data.columns, seed), data)
+
+
+def _on_true_scale(model: Estimator, data: TableData) -> Estimator:
+    check_scale(Spectra.of(data.columns, data.samples.train.x).rrs, "the table")
+    return model

@@ -1,0 +1,10 @@
+# @package _global_
+# Chlorophyll-a from Landsat-8's four visible bands, trained on half.
+defaults:
+  - override /model: mdn/paper
+  - override /data: mdn/gloria
+
+data:
+  sensor: oli
+  features: [Rrs_443, Rrs_482, Rrs_561, Rrs_655]
+  test_fraction: 0.5

@@ -1,0 +1,71 @@
+"""Which of a table's columns are the features and the targets."""
+
+import fnmatch
+from collections.abc import Sequence
+
+import numpy as np
+
+from illposed.core.errors import UserError, listing
+from illposed.core.tables import Table
+from illposed.mdn.config import SamplesConfig
+
+MOST_GAPS = 0.2  # a default feature with more would cost too many rows
+MOST_NON_POSITIVE = 0.05  # of a positive amount: blanks and detection limits
+
+
+def expand(table: Table, names: Sequence[str]) -> list[str]:
+    """With each pattern, such as aph_*, replaced by the columns that it matches."""
+    found = []
+    for name in names:
+        is_pattern = "*" in name and name not in table.names
+        matches = [own for own in table.names if is_pattern and fnmatch.fnmatchcase(own.lower(), name.lower())]
+        found += matches or [name]
+    return list(dict.fromkeys(found))
+
+
+def labels(table: Table, name: str, visible: np.ndarray) -> np.ndarray:
+    values = np.where(visible, table.numbers(name), np.nan)
+    if np.isnan(values).all():
+        seen = listing(map(repr, table.text(name)[visible].unique()), most=4)
+        raise UserError(
+            f"Target {name!r} has no usable values in {table.source}: it holds {seen}. Choose a column of numbers."
+        )
+    return values
+
+
+def is_logarithmic(config: SamplesConfig, table: Table, name: str, values: np.ndarray, are_amounts: bool) -> bool:
+    values = values[np.isfinite(values)]
+    if are_amounts and not values.any():
+        raise UserError(f"Target {name!r} has no usable values in {table.source}: all are 0. Choose another column.")
+    if config.signed is not None:
+        return table.find(name) not in map(table.find, expand(table, config.signed))
+    return bool(np.mean(values <= 0) <= (MOST_NON_POSITIVE if are_amounts else 0))
+
+
+def named_features(table: Table, names: Sequence[str], targets: Sequence[str]) -> list[str]:
+    features = list(dict.fromkeys(map(table.find, names)))
+    if leaked := [name for name in features if name in map(table.find, targets)]:
+        raise UserError(f"{listing(leaked)} cannot be both a feature and a target. Take it out of data.features.")
+    return features
+
+
+def default_features(
+    config: SamplesConfig, table: Table, targets: Sequence[str], labelled: np.ndarray, notes: list[str]
+) -> list[str]:
+    roles = (*targets, config.group, config.split, config.fold_column)
+    taken = [table.find(name) for name in roles if name]
+    candidates = [name for name in config.positions(table.names) if name not in taken]
+    if not candidates:
+        candidates = [name for name in table.measured_names() if name not in taken]
+        if skipped := [name or "(unnamed)" for name in table.names if name not in taken + candidates]:
+            notes.append(f"Left out as identifiers or text: {listing(skipped)}")
+    return without_sparse(table, candidates, labelled, notes)
+
+
+def without_sparse(table: Table, candidates: Sequence[str], labelled: np.ndarray, notes: list[str]) -> list[str]:
+    gaps = {name: np.isnan(table.numbers(name)[labelled]).mean() for name in candidates}
+    if sparse := [f"{name} ({share:.0%} missing)" for name, share in gaps.items() if share > MOST_GAPS]:
+        notes.append(f"Left out for their gaps in {table.source}, unless named in data.features: {listing(sparse)}")
+    if not (features := [name for name, share in gaps.items() if share <= MOST_GAPS]):
+        raise UserError("\n".join([f"{table.source} has no column to learn from. Name some in data.features.", *notes]))
+    return features

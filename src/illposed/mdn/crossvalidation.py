@@ -1,0 +1,67 @@
+"""Cross-validated scores and a final model from one run."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from illposed.core.learner import Scores
+from illposed.core.protocol import Figures
+from illposed.mdn.columns import Columns
+from illposed.mdn.data import Lesson, SeenRows, TableData
+from illposed.mdn.regressor import Course, Regressor
+from illposed.mdn.splits import Rows
+
+
+class CrossValidated(Course):
+    """A model for each fold, which scores the rows that it never saw, and one on all rows, which is the one saved.
+
+    They take their steps together, so budgets, curves and checkpoints work as they do for one.
+    """
+
+    def __init__(self, make: Callable[[Columns], Regressor], data: TableData) -> None:
+        super().__init__()
+        self.final, self.rows = make(data.columns), data.samples.folds()
+        self.folds: Any = nn.ModuleList(make(data.columns.refit(rows.x, rows.y)) for rows in self.rows)
+
+    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
+        return [model.configure_optimizers() for model in (self.final, *self.folds)]
+
+    def steps_at_once(self, max_steps: int) -> int:
+        return self.final.steps_at_once(max_steps)
+
+    def begin(self, lesson: Lesson) -> None:
+        self.final.begin(lesson)
+        for model, rows in zip(self.folds, self.rows, strict=True):
+            model.begin(Lesson.of(rows, model.columns).to(self.device))
+
+    def learn(self, optimiser: Any, steps: range, spent: float) -> Tensor:
+        counted, *others = optimiser
+        for model, own in zip(self.folds, others, strict=True):
+            model.learn(
+                own.optimizer, steps, spent
+            )  # unwrapped, so that Lightning counts the final model's steps alone
+        return self.final.learn(counted, steps, spent)
+
+    def calibrate(self) -> None:
+        for model in (self.final, *self.folds):
+            model.calibrate()
+
+    def score(self, batch: Rows | SeenRows) -> Scores:
+        if isinstance(batch, SeenRows) or batch.fold is None:
+            return self.final.score(batch)
+        parts = (
+            pd.DataFrame(self.folds[fold].score(batch[batch.fold == fold]) | {"fold": fold})
+            for fold in np.unique(batch.fold)
+        )
+        return dict(pd.concat(parts).sort_values("item", ignore_index=True).items())
+
+    def save(self, folder: Path) -> None:
+        self.final.save(folder)
+
+    def figures(self, data: TableData, scores: pd.DataFrame) -> Figures:
+        return self.final.figures(data, scores)

@@ -1,0 +1,42 @@
+"""Whether a row is like any that a model trained on, though each of its values may lie in range."""
+
+import torch
+from torch import Tensor
+
+from illposed.mdn.arrays import Arrays, squared_distances
+
+MOST_POINTS, CHUNK = 1024, 512
+USUAL, MARGIN, LEAST_RADIUS = 0.99, 1.1, 0.5
+SHRINKAGE = 0.01  # keeps bands that always move together from turning noise into distance
+
+
+class Novelty(Arrays):
+    """The Mahalanobis distance to the nearest training row, over that which 99 % of training rows have to another."""
+
+    centre: Tensor
+    whitening: Tensor
+    points: Tensor
+
+    def __init__(self) -> None:
+        super().__init__("centre", "whitening", "points")
+
+    def fit(self, x: Tensor, own: Tensor, generator: torch.Generator) -> None:
+        """x is (rows, features). If there are too many rows to keep, the user's own come first."""
+        order = (torch.rand(len(x), generator=generator) - own.cpu().float()).argsort()
+        points = x.cpu()[order[:MOST_POINTS]].unique(dim=0).double()
+        centre, spread = points.mean(0), points.std(0, correction=0)
+        spread = torch.where(spread > 0, spread, 1.0)
+        standard = (points - centre) / spread
+        variances, axes = torch.linalg.eigh(standard.T @ standard / len(points))
+        whitening = axes / (variances + SHRINKAGE).sqrt() / spread.unsqueeze(1)
+        points = (points - centre) @ whitening
+        nearest = torch.cdist(points, points).fill_diagonal_(torch.inf).amin(1).nan_to_num(posinf=0.0)
+        radius = max(MARGIN * float(nearest.quantile(USUAL)), LEAST_RADIUS)
+        self.centre, self.whitening, self.points = (
+            each.to(x) for each in (centre, whitening / radius, points / radius)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(rows,), true where a row is unlike them."""
+        chunks = ((x - self.centre) @ self.whitening).split(CHUNK)
+        return torch.cat([squared_distances(chunk, self.points).amin(1) for chunk in chunks]) > 1

@@ -1,0 +1,41 @@
+"""GLORIA's rows, under the names and in the units of a user's table."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from illposed.core.errors import UserError, listing
+from illposed.core.tables import Table, read_table
+from illposed.mdn.choices import expand
+from illposed.mdn.config import SamplesConfig
+from illposed.water.bands import check_scale, reflectance_bands
+from illposed.water.datasets import GLORIA, GLORIA_SENSORS, LABELS
+from illposed.water.matching import aligned, is_hyperspectral
+from illposed.water.quantities import quantity_of
+
+FEWEST_BANDS = 3
+UNITS = dict(zip(LABELS, ("mg m-3", "g m-3", "m-1", "m"), strict=True))
+
+
+def gloria_as(config: SamplesConfig, table: Table, notes: list[str]) -> Table:
+    wanted = expand(table, config.features) if config.features else table.names
+    bands = reflectance_bands(wanted)
+    if is_hyperspectral(bands):
+        raise UserError("GLORIA is kept at the bands of msi and oli. Resample your spectra with data.sensor=msi.")
+    names = [band.name for band in bands]
+    options = [aligned(read_table(GLORIA.folder() / f"{sensor}.csv"), names, {}, []) for sensor in GLORIA_SENSORS]
+    gloria = max(options, key=lambda option: sum(name in option.names for name in names))
+    if len(shared := [band for band in bands if band.name in gloria.names]) < FEWEST_BANDS:
+        raise UserError(f"GLORIA is kept at the bands of msi and oli, and {table.source} has too few of either.")
+    own = aligned(table, names, {}, [])
+    rrs = np.stack([own.numbers(band.name) * band.to_rrs for band in shared], axis=1)
+    check_scale(np.nan_to_num(rrs[np.isfinite(rrs).any(axis=1)]), table.source)
+
+    columns = {band.name: gloria.text(band.name) for band in shared}
+    for target in expand(table, config.targets):
+        if not (quantity := quantity_of(target)):
+            raise UserError(f"GLORIA has {listing(LABELS)}. If {target!r} is one of them, give it that name.")
+        columns[target] = gloria.text(quantity)
+        notes.append(f"{target} is taken to be GLORIA's {quantity}, in {UNITS[quantity]}")
+    columns |= {config.group: gloria.text("Site_name")} if config.group else {}
+    return replace(gloria, cells=gloria.cells[[]].assign(**columns), source="GLORIA")

@@ -1,0 +1,148 @@
+"""From a scene to a map on the same grid, a strip at a time."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from illposed.core.errors import UserError, listing
+from illposed.core.files import replacing
+from illposed.core.progress import progress
+from illposed.mdn.predict import TablePredictor
+from illposed.water.bands import band_named, check_scale, is_possible
+from illposed.water.matching import conversion
+from illposed.water.optics import above_surface
+from illposed.water.quicklook import QuickLook
+from illposed.water.rasters import FORMATS, TILE, NetCdf, Raster
+
+FLAGS = {"no_data": 1, "negative": 2, "outside_training_range": 4, "unlike_training_data": 8, "no_answer": 16}
+STRIP_VALUES = 2**24
+ENOUGH_PIXELS = 2000  # to judge the scale
+POLYMER_REJECTS = 1023
+RESCALE = "For stored counts of rhow x 10,000, give --scale 0.0001 and name the layers rhow_<nm> with --bands."
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user says of a scene's layers."""
+
+    bands: str | None = None
+    scale: float = 1.0
+    offset: float = 0.0
+
+
+def is_scene(path: Path) -> bool:
+    return path.suffix.lower() in FORMATS
+
+
+def map_scene(predictor: TablePredictor, source: Path, destination: Path, reading: Reading) -> str:
+    kind = FORMATS[source.suffix.lower()]
+    if FORMATS.get(destination.suffix.lower()) is not kind:
+        raise UserError(f"A map keeps its scene's format. End the name after -o with {source.suffix}.")
+    with kind.open(source) as raster, replacing(destination) as draft:
+        pixels, look = Pixels(predictor, raster, source, reading), QuickLook(raster.shape, raster.is_south_up)
+        height, width = raster.shape
+        step = max(1, STRIP_VALUES // (width * (len(pixels.layers) + len(predictor.outputs))))
+        step = step // TILE * TILE or step
+        mapped = flagged = 0
+        with raster.writer(draft, predictor.outputs, FLAGS) as write:
+            for top in progress(range(0, height, step), source.name):
+                rows = slice(top, min(top + step, height))
+                values, flag = _mapped(predictor, *pixels.read(rows))
+                write(rows, values, flag)
+                look.add(top, values[::3], flag > FLAGS["no_data"])
+                has_estimate = ~np.isnan(values[0])
+                mapped, flagged = mapped + has_estimate.sum(), flagged + (has_estimate & (flag > 0)).sum()
+        pixels.check_scale()
+    picture = destination.with_name(f"{destination.stem}_quicklook.png")
+    look.save(predictor.module.columns.targets, source.name, picture)
+    notes = "".join(f" {note}." for note in pixels.conversion.notes)
+    return f"Mapped {mapped:,} of {height * width:,} pixels, {flagged:,} of those flagged.{notes} See {picture.name}."
+
+
+def _mapped(predictor: TablePredictor, x: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    answers, columns = predictor.answers(x), predictor.module.columns
+    negative = columns.negative(x)
+    causes = (negative.any(1), (columns.out_of_range(x) & ~negative).any(1), answers.is_novel, answers.has_failed)
+    flag = np.full(valid.shape, FLAGS["no_data"], np.uint8)
+    flag[valid] = sum(bit * cause for bit, cause in zip(list(FLAGS.values())[1:], causes, strict=True))
+    values = np.full((len(predictor.outputs), *valid.shape), np.nan, np.float32)
+    values[:, valid] = answers.values.T.clip(np.finfo(np.float32).min, np.finfo(np.float32).max)
+    return values, flag
+
+
+class Pixels:
+    """A scene's usable pixels, as the model's features."""
+
+    def __init__(self, predictor: TablePredictor, raster: Raster, source: Path, reading: Reading) -> None:
+        self.raster, self.source, self.reading, columns = raster, source, reading, predictor.module.columns
+        self.names = _named(raster, source, reading.bands)
+        bands = {each.name: band for each in columns.features if each.position and (band := band_named(each.name))}
+        self.conversion = conversion(self.names, list(bands), columns.responses)
+        direct = [name for name in columns.names if name not in self.conversion.names]
+        if absent := [name for name in direct if name not in self.names]:
+            raise UserError(
+                f"{source} has no layer for {listing(absent)}. It has {listing(filter(None, self.names), most=20)}. "
+                "Train a model on the bands that it has, with data.features."
+            )
+        read = [*direct, *self.conversion.sources]
+        self.layers, self.direct = [self.names.index(name) for name in read], len(direct)
+        self.order = [[*direct, *self.conversion.names].index(name) for name in columns.names]
+        self.bands = [columns.names.index(name) for name in bands]
+        self.to_rrs = np.array([band.to_rrs for band in bands.values()])
+        self.is_band = np.array([band_named(name) is not None or not bands for name in read])
+        # In netCDF, letter case is the program's own, and ACOLITE's rrs lies below the surface.
+        is_own_name = isinstance(raster, NetCdf) and not reading.bands
+        self.is_below = np.array([is_own_name and bool(bands) and name.startswith("rrs") for name in read])
+        typical = np.array([[columns.features[place].centre for place in self.bands]]) * self.to_rrs
+        self.judges_scale, self.sample = bool(bands) and is_possible(typical), np.empty((0, len(bands)))
+
+    def read(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """(pixels, features), and where in the strip those pixels are."""
+        stored = self.raster.read(self.layers, rows)
+        valid = np.isfinite(stored).any(0) & ~self._is_masked(rows)
+        if self.bands:
+            valid &= (stored[self.is_band] != 0).any(0)  # the fill of files that declare none
+        values = stored[:, valid].T.astype(float)
+        values[:, self.is_band] = values[:, self.is_band] * self.reading.scale + self.reading.offset
+        values[:, self.is_below] = above_surface(values[:, self.is_below])
+        x = np.hstack([values[:, : self.direct], self.conversion(values[:, self.direct :])])[:, self.order]
+        valid[valid] = is_complete = np.isfinite(x).all(1)
+        x = x[is_complete]
+        if self.judges_scale and len(x):
+            self.sample = np.vstack([self.sample, x[:: math.ceil(len(x) / ENOUGH_PIXELS), self.bands] * self.to_rrs])
+            if len(self.sample) >= ENOUGH_PIXELS / 2:
+                self.check_scale()
+        return x, valid
+
+    def check_scale(self) -> None:
+        check_scale(self.sample, self.source, RESCALE)
+
+    def _is_masked(self, rows: slice) -> np.ndarray:
+        """By POLYMER's bitmask, some of whose bits only inform, and by any of ACOLITE's flags."""
+        rejected = {"bitmask": int(self.raster.attributes.get("BITMASK_REJECT", POLYMER_REJECTS)), "l2_flags": -1}
+        masked = np.zeros((rows.stop - rows.start, self.raster.shape[1]), bool)
+        for layer, names in enumerate(zip(self.names, self.raster.names, strict=True)):
+            for name in rejected.keys() & set(names):
+                masked |= (np.nan_to_num(self.raster.read_bits(layer, rows)).astype(np.int64) & rejected[name]) != 0
+        return masked
+
+
+def _named(raster: Raster, source: Path, bands: str | None) -> list[str]:
+    if bands is None:
+        if not any(raster.names):
+            raise UserError(
+                f"The {len(raster.names)} layers of {source} have no names. Give each its wavelength, as in "
+                "--bands _,490,560,665 for Rrs or --bands _,rhow_490,rhow_560,rhow_665, with _ for one to skip."
+            )
+        return raster.names
+    names = [name.strip() for name in bands.strip("[]").split(",")]
+    if len(names) != len(raster.names):
+        raise UserError(
+            f"--bands names {len(names)} layers, and {source} has {len(raster.names)}. Write _ to skip one."
+        )
+    names = [f"Rrs_{name}" if name[:1].isdigit() and band_named(name) else name for name in names]
+    if twice := {name for name in names if band_named(name) and names.count(name) > 1}:
+        raise UserError(f"--bands names {listing(sorted(twice))} twice.")
+    return names

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import Matern
+
+from illposed.mdn import kernel
+from illposed.mdn.columns import Columns
+from illposed.mdn.data import Lesson
+from illposed.mdn.expansion import Expansion
+from illposed.mdn.novelty import Novelty
+
+
+def fitted_kernel(x, y):
+    process, fold = kernel.Kernel(), torch.arange(len(x)) % 4
+    lesson = Lesson(x, y, torch.arange(len(x)), torch.ones(len(x), dtype=torch.bool))
+    return process, process.fit(lesson, fold, torch.manual_seed(0))[0], fold
+
+
+def test_the_gaussian_process_and_its_held_out_estimates_against_scikit_learn(monkeypatch):
+    for name, value in {"REWEIGHTINGS": 0, "FITTING_STEPS": 0, "ROUNDING": 1e-9}.items():
+        monkeypatch.setattr(kernel, name, value)
+    x = torch.randn(60, 3, generator=torch.manual_seed(0))
+    y = torch.stack([x[:, 0].sin() + 3, x[:, 1].where(x[:, 2] > -0.5, torch.nan)], dim=1)
+    process, held_out, fold = fitted_kernel(x, y)
+    noise = kernel.FIRST_NOISE + kernel.LEAST_NOISE + kernel.SHARED_NOISE
+
+    def expected(rows, target, queries):
+        rows, mean = rows & ~y[:, target].isnan(), y[:, target].nanmean().item()
+        oracle = GaussianProcessRegressor(Matern(1 / process.sharpness.numpy(), nu=0.5), alpha=noise, optimizer=None)
+        return oracle.fit(x[rows], y[rows, target] - mean).predict(queries) + mean
+
+    for target in (0, 1):
+        assert process(x + 0.3)[0][target] == pytest.approx(expected(fold >= 0, target, x + 0.3), abs=5e-3)
+        tested = (fold == 1) & ~y[:, target].isnan()
+        assert held_out[target, tested] == pytest.approx(expected(fold != 1, target, x[tested]), abs=5e-3)
+
+
+def test_the_process_learns_which_feature_matters_and_is_not_trusted_far_away():
+    x = torch.randn(200, 2, generator=torch.manual_seed(0))
+    process, *_ = fitted_kernel(x, (2 * x[:, :1]).sin())
+    assert process.sharpness[0] > 5 * process.sharpness[1]
+    assert process(torch.tensor([[0.0, 0], [30, 0]]))[1] == pytest.approx([1, 0], abs=0.01)
+
+
+def test_a_row_can_be_novel_with_every_value_in_range():
+    x = torch.randn(1500, 1, generator=torch.manual_seed(0)) + 0.1 * torch.randn(1500, 3)
+    novelty = Novelty()
+    novelty.fit(x[:500], torch.ones(500, dtype=torch.bool), torch.manual_seed(0))
+    assert novelty(x[500:]).float().mean() < 0.03
+    assert novelty(torch.tensor([[1.0, -1, 1], [1, 1, 1]])).tolist() == [True, False]
+
+
+def test_derived_features_against_values_worked_by_hand():
+    positions, rows = {"c": 665.0, "a": 490.0, "b": 560.0}, np.array([[0.004, 7, 0.004, 0.004]] * 3)
+    columns = Columns.fit(rows * [[0.5], [1], [1.5]], np.ones((3, 1)), ["c", "t", "a", "b"], {"y": True}, positions, {})
+    x = torch.from_numpy(columns.encode_features(np.array([[0.002, 10.5, -0.001, 0.008]]))).T
+    # In units of the median, 0.004, the spectrum is -0.25, 2, 0.5. The third ratio has no band at 705.
+    ratios = Expansion(columns, ratios=[[560, 668], [490, 560, 665], [665, 705]])(x)[4:, 0]
+    assert ratios.tolist() == pytest.approx([4, 2 - 0.6 * -0.25 - 0.4 * 0.5], abs=1e-5)
+    a, b, c = np.arcsinh([-2.5, 20, 5])
+    relative = np.array([-0.25, 2, 0.5]) / (2.75 / 3 + 0.1)
+    shape = [a - b, a - c, b - c, a - 2 * b + c, *relative, relative @ [-0.5, 1, -0.5]]
+    assert Expansion(columns, True, True)(x)[:, 0].tolist() == pytest.approx([c, 1, a, b, *shape], abs=1e-4)
