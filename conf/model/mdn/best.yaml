@@ -3,19 +3,18 @@ defaults:
   - /model/mdn/paper@_here_
   - _self_
 
-steps: 2000
-layers: 3
-width: 64
-components: 3
+steps: 1500
+layers: 2
 covariance: diagonal
 estimate: median
 calibrate: true
-kernel_weight: 0.5
-bagging: 0.9
+kernel_weight: 0.35
+bagging: 0.8
 learning_rate: 5.0e-3
 schedule: cosine
 waves: 32
+frequency: 0.6
 logarithms: true
 shape: true
-noise: 0.01
+noise: 0.005
 disturbed: 0.25
