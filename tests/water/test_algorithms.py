@@ -80,7 +80,9 @@ def test_the_constants_are_the_published_tables(real_data):
     water = np.loadtxt(real_data / "water/optics/water_coef.txt", comments=["#", "wavelength"])[200:701]
     assert optics.water_absorption(water[:, 0]) == pytest.approx(water[:, 1], rel=0.05)
     assert optics.water_backscatter(water[:, 0]) == pytest.approx(water[:, 2] / 2, rel=0.06)
-    nm, _, _, a, e = np.loadtxt(real_data / "water/optics/aph_bricaud_1998.txt", delimiter=",", comments=["#", "lambda"]).T
+    nm, _, _, a, e = np.loadtxt(
+        real_data / "water/optics/aph_bricaud_1998.txt", delimiter=",", comments=["#", "lambda"]
+    ).T
     assert optics.phytoplankton_absorption(nm, 10) == pytest.approx(a * 10**e, rel=0.06)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#777777"
 
@@ -14,6 +15,14 @@ def panels(rows: int, columns: int, size: tuple[float, float] = (4.2, 3.6), fitt
     for panel in axes.flat:
         panel.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def label_logarithms(axis: Any) -> None:
+    """As 0.5, 1, 2, 5. Over a short range, matplotlib's own labels run into each other."""
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def plain(text: str) -> str:

@@ -1,9 +1,12 @@
-"""A base for parts whose size the training rows decide."""
+"""What parts that keep training rows share: buffers of any size, and distances to those rows."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+
+CHUNK_VALUES = 2**19
 
 
 class Arrays(nn.Module):
@@ -16,16 +19,25 @@ class Arrays(nn.Module):
         self.register_load_state_dict_pre_hook(_resize)
 
 
-def _resize(module: nn.Module, state: dict[str, torch.Tensor], prefix: str, *context: Any) -> None:
+def _resize(module: nn.Module, state: dict[str, Tensor], prefix: str, *context: Any) -> None:
     for name, buffer in module.named_buffers(recurse=False):
         setattr(module, name, buffer.new_empty(state[prefix + name].shape))
 
 
-def squared_distances(queries: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
+def squared_distances(queries: Tensor, points: Tensor) -> Tensor:
     """(queries, points), as one matrix product."""
+    left, right = _factors(queries, points)
+    return left @ right
 
-    def padded(rows: torch.Tensor, factor: float, order: int) -> torch.Tensor:
-        square = rows.square().sum(1, keepdim=True)
-        return torch.cat([factor * rows, *(square, torch.ones_like(square))[::order]], dim=1)
 
-    return padded(queries, -2, 1) @ padded(points, 1, -1).T
+def distances_in_chunks(queries: Tensor, points: Tensor) -> Iterator[Tensor]:
+    """The same for a few queries at a time. Each chunk overwrites the last, so that it stays in the cache."""
+    left, right = _factors(queries, points)
+    chunk = left.new_empty(max(1, CHUNK_VALUES // len(points)), len(points))
+    for rows in left.split(len(chunk)):
+        yield torch.mm(rows, right, out=chunk[: len(rows)])
+
+
+def _factors(queries: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+    a, b = (rows.square().sum(1, keepdim=True) for rows in (queries, points))
+    return torch.cat([-2 * queries, a, torch.ones_like(a)], 1), torch.cat([points, torch.ones_like(b), b], 1).T

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from illposed.core.errors import UserError
-from illposed.mdn.arrays import Arrays, squared_distances
+from illposed.mdn.arrays import Arrays, distances_in_chunks
 from illposed.mdn.bagging import Networks
 from illposed.mdn.columns import Columns
 from illposed.mdn.config import MlpConfig, SvrConfig, XGBoostConfig
@@ -18,7 +18,7 @@ from illposed.mdn.expansion import Expansion
 from illposed.mdn.regressor import Estimates, Regressor
 
 MOST_CONTRASTED = 25
-MOST_SVR_ROWS, SVR_CHUNK = 20_000, 512
+MOST_SVR_ROWS = 20_000
 
 
 class Mlp(Networks):
@@ -126,8 +126,8 @@ class Svr(Regressor):
 
     def _encoded_estimates(self, x: Tensor) -> Tensor:
         fitted = self.fitted
-        chunks = ((self.expansion(x).T - fitted.centre) * fitted.sharpness).split(SVR_CHUNK)
-        sums = [squared_distances(chunk, fitted.points).neg_().exp_() @ fitted.weights for chunk in chunks]
+        chunks = distances_in_chunks((self.expansion(x).T - fitted.centre) * fitted.sharpness, fitted.points)
+        sums = [squared.clamp_(0, 60).neg_().exp_() @ fitted.weights for squared in chunks]
         return torch.cat(sums) + fitted.offsets
 
     def estimate(self, x: np.ndarray) -> Estimates:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from illposed.core.plotting import BLUE, GREY, ORANGE, panels, plain
+from illposed.core.plotting import BLUE, GREY, ORANGE, label_logarithms, panels, plain
 from illposed.core.protocol import Figures
 from illposed.mdn.columns import Columns, Target
 from illposed.mdn.metrics import mdsa, metrics, sspb
@@ -47,6 +47,9 @@ def _for_each(draw: Callable[[Any, Target, pd.DataFrame], None], targets: list[T
         own = scores.dropna(subset=f"{target.name}/truth")
         panel.set_title(f"{plain(target.name)}, {len(own):,} {'cross-validated' if 'fold' in own else 'test'} rows")
         draw(panel, target, own)
+        for axis in (panel.xaxis, panel.yaxis):
+            if axis.get_scale() == "log":
+                label_logarithms(axis)
     return figure
 
 

@@ -8,10 +8,10 @@ import math
 import torch
 from torch import Tensor
 
-from illposed.mdn.arrays import Arrays, squared_distances
+from illposed.mdn.arrays import Arrays, distances_in_chunks, squared_distances
 from illposed.mdn.data import Lesson
 
-MOST_ROWS, CHUNK = 4000, 256
+MOST_ROWS = 4000
 FITTING_ROWS, FITTING_STEPS, FITTING_RATE = 600, 15, 0.1
 FIRST_NOISE, LEAST_NOISE = 0.08, 1e-3
 SHARED_NOISE = 0.003  # what the rows of one unit have in common
@@ -65,8 +65,7 @@ class Kernel(Arrays):
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """For (rows, features): estimates (targets, rows), and how far to trust each row's, from 0 to 1."""
         estimates, nearest = [], []
-        for chunk in ((x - self.centre) * self.sharpness).split(CHUNK):
-            squared = squared_distances(chunk, self.points)
+        for squared in distances_in_chunks((x - self.centre) * self.sharpness, self.points):
             nearest.append(squared.amin(1))
             estimates.append(squared.add_(ROUNDING).sqrt_().neg_().exp_() @ self.weights)
         return (torch.cat(estimates) + self.mean).T, self._trust(torch.cat(nearest))

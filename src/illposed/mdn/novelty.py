@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from illposed.mdn.arrays import Arrays, squared_distances
+from illposed.mdn.arrays import Arrays, distances_in_chunks
 
-MOST_POINTS, CHUNK = 1024, 512
+MOST_POINTS = 1024
 USUAL, MARGIN, LEAST_RADIUS = 0.99, 1.1, 0.5
 SHRINKAGE = 0.01  # keeps bands that always move together from turning noise into distance
 
@@ -38,5 +38,5 @@ class Novelty(Arrays):
 
     def forward(self, x: Tensor) -> Tensor:
         """(rows,), true where a row is unlike them."""
-        chunks = ((x - self.centre) @ self.whitening).split(CHUNK)
-        return torch.cat([squared_distances(chunk, self.points).amin(1) for chunk in chunks]) > 1
+        chunks = distances_in_chunks((x - self.centre) @ self.whitening, self.points)
+        return torch.cat([squared.amin(1) for squared in chunks]) > 1

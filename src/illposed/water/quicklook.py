@@ -25,9 +25,8 @@ class QuickLook:
 
     def save(self, targets: Sequence[Target], title: str, path: Path) -> None:
         from matplotlib.colors import ListedColormap
-        from matplotlib.ticker import LogLocator, NullFormatter
 
-        from illposed.core.plotting import BLUE, ORANGE, panels, plain
+        from illposed.core.plotting import BLUE, ORANGE, label_logarithms, panels, plain
 
         *estimates, flags = np.concatenate(self.strips, axis=1)
         (height, width), count = self.shape, len(estimates) + 1
@@ -47,9 +46,7 @@ class QuickLook:
                 image = panel.imshow(values, norm="log" if is_wide else "linear", vmin=low, vmax=high, **placed)
                 scale = figure.colorbar(image, extend="both", shrink=0.8).ax.yaxis
                 if is_wide:
-                    scale.set_major_locator(LogLocator(subs=(1, 2, 5)))
-                    scale.set_major_formatter("{x:g}")
-                    scale.set_minor_formatter(NullFormatter())
+                    label_logarithms(scale)
         panel = axes.flat[count - 1]
         panel.set_title("flag")
         image = panel.imshow(flags, cmap=ListedColormap([BLUE, ORANGE]), vmin=0, vmax=1, **placed)

@@ -157,6 +157,7 @@ class NetCdf:
     def _create(self, file: Any, name: str, kind: Any, dimensions: tuple[str, ...], fill: Any) -> Any:
         chunks = [min(TILE, len(file.dimensions[each])) for each in dimensions]
         layout = {"compression": "zlib", "complevel": 1, "chunksizes": chunks} if len(dimensions) > 1 else {}
+        layout |= {"chunk_cache": 4 * TILE * (self.shape[1] + TILE)} if layout else {}  # one row of chunks
         return file.createVariable(name, kind, dimensions, fill_value=fill, **layout)
 
 

@@ -17,7 +17,7 @@ from illposed.water.quicklook import QuickLook
 from illposed.water.rasters import FORMATS, TILE, NetCdf, Raster
 
 FLAGS = {"no_data": 1, "negative": 2, "outside_training_range": 4, "unlike_training_data": 8, "no_answer": 16}
-STRIP_VALUES = 2**24
+STRIP_VALUES = 2**23
 ENOUGH_PIXELS = 2000  # to judge the scale
 POLYMER_REJECTS = 1023
 RESCALE = "For stored counts of rhow x 10,000, give --scale 0.0001 and name the layers rhow_<nm> with --bands."
