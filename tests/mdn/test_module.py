@@ -117,17 +117,16 @@ def test_two_branches_are_kept_apart_where_least_squares_averages_them(fit):
     ids=lambda config: config.kind,
 )
 def test_each_model_learns_from_partly_labelled_rows_and_survives_saving(config, fit, tmp_path):
-    x = np.random.default_rng(0).uniform(-1, 1, 400)
-    odd = np.arange(400) % 2 == 1
-    data = data_from(
-        {"x": x, "a": np.where(odd, np.exp(x), np.nan), "b": np.where(odd, np.nan, -3 * x)}, targets=["a", "b"]
-    )
-    module = fit(config.build(data, seed=0), data, steps=200)
-    estimate = module.estimate(np.array([[0.5]])).estimate[0]
+    x, odd = np.random.default_rng(0).uniform(-1, 1, 400), np.arange(400) % 2 == 1
+    labels = {"a": np.where(odd, np.exp(x), np.nan), "b": np.where(odd, np.nan, -3 * x)}
+    data = data_from({f"x{power}": x**power for power in range(4)} | labels, targets=["a", "b"])
+    module, row = fit(config.build(data, seed=0), data, steps=200), 0.5 ** np.arange(4)[None]
+    estimate = module.estimate(row).estimate[0]
     assert estimate == pytest.approx([np.exp(0.5), -1.5], abs=0.15)
     module.save(tmp_path)
-    loaded = TablePredictor.load(tmp_path).predict(pd.DataFrame({"x": [0.5]}))
-    assert loaded[["a_estimate", "b_estimate"]].to_numpy()[0] == pytest.approx(estimate)
+    assert TablePredictor.load(tmp_path).predict(row)[["a_estimate", "b_estimate"]].iloc[0].tolist() == pytest.approx(
+        estimate
+    )
 
 
 def test_metrics_against_values_worked_by_hand():
