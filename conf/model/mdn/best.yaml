@@ -12,6 +12,7 @@ kernel_weight: 0.35
 bagging: 0.8
 learning_rate: 5.0e-3
 schedule: cosine
+l2_rows: 1000
 waves: 32
 frequency: 0.6
 logarithms: true

@@ -17,6 +17,7 @@ batch_size: 128
 learning_rate: 1.0e-3
 schedule: constant       # or cosine
 l2: 1.0e-3
+l2_rows: null            # past this many training rows, the penalty falls as 1 / rows
 waves: 0                 # random Fourier features
 frequency: 1.0
 # These act on reflectance alone.

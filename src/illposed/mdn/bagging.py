@@ -66,8 +66,11 @@ class Networks(Regressor):
         x, y = (table[rows].mT.contiguous() for table in (self.lesson.x, self.lesson.y))
         noise = generator(self.seed, NOISE, steps[0], device=x.device)
         inputs = self.expansion(self.expansion.disturbed(x, config.noise, config.disturbed, noise))
+        (settings,), table_rows = optimiser.param_groups, len(self.lesson.x)
         if config.schedule == "cosine":
-            optimiser.param_groups[0]["lr"] = config.learning_rate * (1 + math.cos(math.pi * spent)) / 2
+            settings["lr"] = config.learning_rate * (1 + math.cos(math.pi * spent)) / 2
+        if config.l2_rows and table_rows > config.l2_rows:  # as a fixed prior would
+            settings["weight_decay"] = 2 * config.l2 * config.l2_rows / table_rows
 
         flat, activation = self.network.flat, config.activation
         flat.grad = torch.empty_like(flat)

@@ -170,6 +170,7 @@ class NetworksConfig(RegressorConfig):
     learning_rate: PositiveFloat = 1e-3
     schedule: Literal["constant", "cosine"] = "constant"
     l2: NonNegativeFloat = 1e-3
+    l2_rows: PositiveInt | None = None
     activation: Literal["relu", "tanh"] = "relu"
     logarithms: bool = False
     shape: bool = False

@@ -24,7 +24,6 @@ from illposed.mdn.splits import deal
 COVERAGE = 0.9
 MOST_CALIBRATION_ROWS, FEWEST_OWN_ROWS = 5000, 30
 KERNEL_FOLDS, KERNEL_SHARES = 10, (0.0, 0.5, 1.0)
-FEWEST_KERNEL_FEATURES = 4  # with fewer, neighbours add nothing to the networks on new groups
 MOST_HEAD_VALUES = 2**23
 
 
@@ -40,7 +39,7 @@ class Ensemble(Networks):
         family = DiagonalMixture if config.covariance == "diagonal" or targets == 1 else Mixture
         super().__init__(config, columns, seed, family.head_size(config.components, targets))
         self.family: type[Components] = family
-        self.kernel = Kernel() if config.kernel_weight and len(columns.features) >= FEWEST_KERNEL_FEATURES else None
+        self.kernel = Kernel() if config.kernel_weight else None
         self.register_buffer("widening", torch.ones(targets, 1))
         self.register_buffer("kernel_weight", torch.full((targets, 1), config.kernel_weight))
 
