@@ -5,6 +5,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 
 from illposed.mdn.metrics import mdsa
 
@@ -26,6 +27,33 @@ def test_the_mdn_matches_the_authors_code_on_gloria(cli, real_data):
     assert (len(rows), set(rows.split)) == ((pd.read_csv(path).split == "test").sum(), {"test"})
     assert mdsa(np.log(rows.reference_split / rows.Chla)) == pytest.approx(31.5, abs=0.05)
     assert run.result["metrics"]["test/Chla/mdsa"] <= 33
+
+
+def best_on(cli, path, target, *overrides):
+    data = ["data=mdn/table", f"data.path={path}", f"data.targets=[{target}]"]
+    return cli("run", "experiment=mdn", *data, *overrides, "tracking=none").run
+
+
+@pytest.mark.parametrize(
+    ("overrides", "most", "coverage"),
+    [(["data.split=split"], 27, 0.03), (["data.folds=site_fold", "data.group=Site_name"], 37, 0.05)],
+)
+def test_the_best_mdn_is_accurate_and_calibrated_on_gloria(cli, real_data, overrides, most, coverage):
+    metrics = best_on(cli, real_data / "water/gloria/msi_chla_benchmark.csv", "Chla", *overrides).result["metrics"]
+    assert metrics["test/Chla/mdsa"] < most
+    assert metrics["test/Chla/coverage90"] == pytest.approx(0.9, abs=coverage)
+
+
+def test_both_real_scenes_are_mapped(cli, real_data):
+    scenes, bands = real_data / "water/scenes", [490, 560, 665, 705, 740, 783]
+    run = best_on(cli, real_data / "water/gloria/msi.csv", "Chla", f"data.features={bands}")
+    assert "Mapped 225 of 225" in cli("predict", run.id, scenes / "polymer_msi_15x15.nc", "-o", "murten.nc").out
+    reading = ["--bands", ",".join(["_", *(f"rhow_{nm}" for nm in bands), "_,_"]), "--scale", 1e-4]
+    assert "Mapped 21,345" in cli("predict", run.id, scenes / "harsha_msi_20160808.tif", "-o", "map.tif", *reading).out
+    points = pd.read_csv(scenes / "harsha_points.csv")
+    with rasterio.open("map.tif") as file:
+        estimates = pd.Series(file.read(1)[points.row, points.col])
+    assert points.Chl_ugL.corr(estimates, method="spearman") > 0.6
 
 
 @pytest.mark.parametrize(
