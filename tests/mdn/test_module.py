@@ -96,6 +96,7 @@ def test_two_branches_are_kept_apart_where_least_squares_averages_them(fit):
         signed=["y"],
     )
     mdn = fit(EnsembleConfig(**SMALL, learning_rate=0.01).build(data, 0), data, steps=300).estimate(np.array([[1.5]]))
+    assert mdn.density.cdf(1e9) == mdn.density.cdf([1e9]) == pytest.approx(0.5, abs=0.12)
     modes = mdn.density.modes("y")
     assert sorted(modes["mode"] - 1e9) == pytest.approx([-1.5, 1.5], abs=0.1)
     assert modes.share.tolist() == pytest.approx([0.5, 0.5], abs=0.12)

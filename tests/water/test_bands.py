@@ -7,8 +7,10 @@ from illposed.core.errors import UserError
 from illposed.core.tables import from_frame, read_table
 from illposed.water.bands import reflectance_bands
 from illposed.water.matching import aligned
+from illposed.water.quantities import quantity_of
 from illposed.water.sensors import SENSORS, centre_of, likely_responses, responses_of
 
+pytestmark = pytest.mark.usefixtures("outputs")  # with no measured responses
 FINE = np.arange(400, 801)
 
 
@@ -30,6 +32,9 @@ def values(columns, features, responses=None):
         (["age", "2019", "2020", "2021"], []),
         ([str(column) for column in range(512)], []),
         (["age", "income2020"], []),
+        (["Rrs.443", "Rrs-490", "Rrs.560."], ["Rrs.443", "Rrs-490", "Rrs.560."]),
+        (["X443", "X490", "X560"], ["X443", "X490", "X560"]),
+        ([f"X{column}" for column in range(512)], []),
     ],
 )
 def test_reflectance_columns(names, bands):
@@ -94,3 +99,19 @@ def test_each_band_finds_its_measured_response(real_data, monkeypatch, sensor):
     measured, nominal = SENSORS[sensor].responses(), SENSORS[sensor].nominal_responses()
     assert measured != nominal
     assert list(map(centre_of, measured.values())) == pytest.approx(list(map(centre_of, nominal.values())), abs=2)
+
+
+def test_a_model_finds_its_own_set_among_several():
+    both = {
+        f"{origin}_Rrs_{nm}": value for origin, value in (("sat", 1.0), ("situ", 2.0)) for nm in range(400, 800, 20)
+    }
+    assert values(both, ["situ_Rrs_440"], {"situ_Rrs_440": [[440], [1]]}) == [2]
+
+
+@pytest.mark.parametrize(
+    ("name", "quantity"),
+    [("Chl-a (ug/L)", "Chla"), ("Zsd", "Secchi_depth"), ("a_cdom_443", "aCDOM440")]
+    + [(name, None) for name in ("Secchi_cm", "Chl_b", "chl_sd", "CDOM (ppb)", "aCDOM254", "chloride")],
+)
+def test_a_targets_name_tells_its_quantity_only_in_the_usual_unit(name, quantity):
+    assert quantity_of(name) == quantity

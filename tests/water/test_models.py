@@ -99,6 +99,37 @@ def test_local_global_and_combined_models_share_folds_and_never_borrow_the_users
     assert alone.train.x[:, 0] == pytest.approx(np.pi * gloria.Rrs_443[5:])
 
 
+def test_a_band_that_gloria_lacks_changes_neither_rows_nor_folds(gloria, lakes):
+    table = pd.read_csv(lakes)
+    table.assign(Rrs_412=table.Rrs_783.where(table.index > 9)).to_csv("more.csv")
+    options = {"path": "more.csv", "targets": ["Chla"], "recogniser": Reflectance()}
+    local, both = (WaterTableConfig(**options, train_on=rows).build().samples.test for rows in ("local", "combined"))
+    assert (both.item.tolist(), both.fold.tolist()) == (local.item.tolist(), local.fold.tolist())
+
+
+def test_gloria_gives_up_its_own_samples_as_another_sensor_saw_them(outputs, real_data, monkeypatch):
+    monkeypatch.setenv("ILLPOSED_DATA", str(real_data / "water"))
+    gloria, olci = pd.read_csv(real_data / "water/gloria/msi.csv"), pd.read_csv(real_data / "water/maciel/olci.csv")
+    mine = olci[olci.station_id.isin(gloria.GLORIA_ID)].dropna(subset=["Chla", "Rrs_778"])[::12]
+    mine.to_csv("mine.csv")
+    train = (
+        WaterTableConfig(path="mine.csv", targets=["Chla"], recogniser=Reflectance(), train_on="global")
+        .build()
+        .samples.train
+    )
+    assert gloria[gloria.GLORIA_ID.isin(mine.station_id)].Rrs_443.isin(train.x[:, 0]).mean() < 0.05
+
+
+def test_spectra_on_another_scale_are_pointed_out(cli, small_mdn, lakes):
+    table = pd.read_csv(lakes)
+    faint = table.assign(**table.filter(like="Rrs") / 1e4)
+    assert (
+        WaterPredictor.load(cli(*small_mdn, "tracking=none").run.model).predict(faint).flag.str.contains("range").all()
+    )
+    faint.to_csv("faint.csv")
+    assert "another scale" in cli(*small_mdn, "data.test_path=faint.csv", "tracking=none").err
+
+
 def test_gloria_is_not_mixed_with_another_scale_or_quantity(gloria, lakes):
     table = pd.read_csv(lakes)
     table.assign(**table.filter(like="Rrs") * 1e4, pH=7.5).to_csv("counts.csv")

@@ -56,6 +56,9 @@ def default_features(
     taken = [table.find(name) for name in roles if name]
     candidates = [name for name in config.positions(table.names) if name not in taken]
     if not candidates:
+        notes += ["No column is named as a band, such as Rrs_443, so the numeric ones are the features"] * bool(
+            config.recogniser
+        )
         candidates = [name for name in table.measured_names() if name not in taken]
         if skipped := [name or "(unnamed)" for name in table.names if name not in taken + candidates]:
             notes.append(f"Left out as identifiers or text: {listing(skipped)}")

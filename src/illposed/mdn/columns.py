@@ -9,6 +9,7 @@ import numpy as np
 FAR = 1e6  # in spreads from the centre: keeps absurd inputs finite in float32
 LARGEST_LOG = 700.0
 RANGE_MARGIN = 0.1
+OTHER_SCALE = 70.0  # times brighter or fainter than the typical spectrum, as between fractions and percentages
 
 Responses = dict[str, list[list[float]]]  # for each broad band: positions, and their weights in its average
 
@@ -102,7 +103,17 @@ class Columns:
 
     def out_of_range(self, x: np.ndarray) -> np.ndarray:
         low, high, spread = np.array([(each.low, each.high, each.spread) for each in self.features]).T
-        return (x < low - RANGE_MARGIN * spread) | (x > high + RANGE_MARGIN * spread)
+        outside = (x < low - RANGE_MARGIN * spread) | (x > high + RANGE_MARGIN * spread)
+        return outside | np.outer(
+            self.is_off_scale(x) & ~outside.any(axis=1), [each.position is not None for each in self.features]
+        )
+
+    def is_off_scale(self, x: np.ndarray) -> np.ndarray:
+        """(rows,). A spectrum that is far too faint still lies within the training range, if that reaches 0."""
+        if not (bands := [place for place, each in enumerate(self.features) if each.position]):
+            return np.zeros(len(x), bool)
+        peak, typical = np.abs(x[:, bands]).max(axis=1), max(abs(self.features[place].centre) for place in bands)
+        return (peak * OTHER_SCALE < typical) | (peak > OTHER_SCALE * typical)
 
 
 def _feature(name: str, values: np.ndarray, position: float | None) -> Feature:

@@ -23,13 +23,16 @@ class Density:
     columns: Columns
 
     def quantile(self, level: float) -> np.ndarray:
+        if not (np.isscalar(level) and 0 < float(level) < 1):  # type: ignore[arg-type]
+            raise UserError(f"A quantile's level is one number between 0 and 1, and not {level}.")
         return self.columns.decode_targets(self.pooled.quantile(level).T.cpu().numpy())
 
-    def cdf(self, y: np.ndarray) -> np.ndarray:
+    def cdf(self, y: ArrayLike) -> np.ndarray:
+        """At one value, at one for each row, or at (rows, targets)."""
         return self.pooled.cdf(self._encoded(y)).T.cpu().numpy()
 
-    def log_pdf(self, y: np.ndarray) -> np.ndarray:
-        return self.pooled.log_prob(self._encoded(y)).T.cpu().numpy() - self.columns.log_jacobian(y)
+    def log_pdf(self, y: ArrayLike) -> np.ndarray:
+        return self.pooled.log_prob(self._encoded(y)).T.cpu().numpy() - self.columns.log_jacobian(self._shaped(y))
 
     def pdf(self, target: str, values: ArrayLike) -> np.ndarray:
         """(rows, values): the density of one target at the same values for every row."""
@@ -68,5 +71,9 @@ class Density:
         pooled = Pooled(self.pooled.log_weights, self.pooled.means[:, own], self.pooled.deviations[:, own])
         return Density(pooled, replace(self.columns, targets=self.columns.targets[own]))
 
-    def _encoded(self, y: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(self.columns.encode_targets(y)).to(self.pooled.means.device).T
+    def _shaped(self, y: ArrayLike) -> np.ndarray:
+        values = np.asarray(y, float)
+        return np.broadcast_to(values[:, None] if values.ndim == 1 else values, self.pooled.means.shape[:0:-1])
+
+    def _encoded(self, y: ArrayLike) -> torch.Tensor:
+        return torch.from_numpy(self.columns.encode_targets(self._shaped(y))).to(self.pooled.means.device).T

@@ -60,6 +60,10 @@ def _metrics_of(target: str) -> list[Metric]:
         Metric(f"{target}/nll", (f"{target}/nll",), np.mean, "lower"),
         Metric(f"{target}/coverage90", (f"{target}/covered",), np.mean),
         Metric(f"{target}/width90", (lower, upper, truth), lambda low, high, _: np.median(high - low)),
-        Metric(f"{target}/factor90", (lower, upper, ratio), lambda low, high, _: np.median(high / low)),
+        Metric(
+            f"{target}/factor90",
+            (lower, upper, ratio),
+            lambda low, high, _: np.exp(np.median(np.log(high) - np.log(low))),
+        ),
         Metric(f"{target}/failures", (ratio,), lambda q: np.isinf(q).sum()),
     ]

@@ -90,7 +90,7 @@ class TablePredictor:
         return Answers(values.reshape(len(x), len(self.outputs)), is_novel, has_failed)
 
     def _frame(self, given: pd.DataFrame | np.ndarray) -> pd.DataFrame:
-        return given if isinstance(given, pd.DataFrame) else pd.DataFrame(given, columns=self.features)
+        return given if isinstance(given, pd.DataFrame) else pd.DataFrame(np.atleast_2d(given), columns=self.features)
 
     def _numbers(self, table: Table) -> np.ndarray:
         try:

@@ -14,7 +14,9 @@ from illposed.mdn.splits import Rows, deal, hold_out
 
 FEWEST_ROWS = 5
 SMALL_TABLE, FOLDS = 1000, 5
-SAME_WITHIN = 0.02  # in every band: one measurement, rounded or resampled in two ways
+# One measurement, rounded or resampled in two ways, differs by this much in any band; or by more, if a label is equal.
+SAME_WITHIN, SAME_WITH_LABEL, EQUAL_WITHIN = 0.02, 0.3, 0.001
+FEWEST_GROUPS = 5
 PARTS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 
 
@@ -55,8 +57,9 @@ def prepare(
         features = choices.named_features(table, wanted, names)
     else:
         features = choices.default_features(config, table, names, _any_finite(list(labels.values())), notes)
-        if borrowed:
-            features = _shared_features(borrowed.table, features, names, notes)
+    own_features = features  # these decide the rows and the folds, so that borrowing changes neither
+    if borrowed and not config.features:
+        features = _shared_features(borrowed.table, features, names, notes)
     positions = config.positions(features)
     if responses is None:
         responses = config.recogniser.responses(table.names, features) if config.recogniser else {}
@@ -65,21 +68,26 @@ def prepare(
     described = [name + ("" if logarithmic else " (no logarithm)") for name, logarithmic in targets.items()]
     notes[:0] = [f"Features: {listing(features, most=60)}", f"Targets: {listing(described, most=60)}"]
 
-    def usable(source: Table) -> Rows:
-        return _usable_rows(source, features, targets, config.group, notes)
+    def usable(source: Table, needed: list[str]) -> Rows:
+        return _usable_rows(source, needed, targets, config.group, notes)
 
-    rows = usable(table)
-    test = usable(config.align(test_table, features, responses, notes)) if test_table else None
-    train, val, test = _split(config, table, rows, part[rows.item], test)
+    rows = usable(table, own_features)
+    test = usable(config.align(test_table, own_features, responses, notes), own_features) if test_table else None
+    kept = [own_features.index(name) for name in features]
+    parts = (*_split(config, table, rows, part[rows.item], test), rows)
+    train, val, test, rows = (replace(each, x=each.x[:, kept]) for each in parts)
     if borrowed:
-        more = _not_among(usable(borrowed.table), [rows, test], borrowed.table.source, notes)
-        notes.append(f"Training on {len(more):,} rows of {borrowed.table.source}" + " alone" * borrowed.alone)
+        more = _not_among(usable(borrowed.table, features), [rows, test], borrowed.table.source, notes)
+        notes.append(f"Borrowed {len(more):,} rows of {borrowed.table.source}" + ", in place of yours" * borrowed.alone)
         train, test = (train[:0], replace(test, fold=None)) if borrowed.alone else (train, test)
         train = train.with_borrowed(more)
 
     _check_counts(list(targets), train, test, notes)
     notes += _counts(train, val, test)
-    return Samples(Columns.fit(train.x, train.y, features, targets, positions, responses), train, val, test, notes)
+    columns = Columns.fit(train.x, train.y, features, targets, positions, responses)
+    if test_table and columns.is_off_scale(test.x).mean() > 0.5:
+        notes.append(f"The spectra of {test_table.source} are on another scale, so its scores mean nothing")
+    return Samples(columns, train, val, test, notes)
 
 
 def _any_finite(columns: list[np.ndarray]) -> np.ndarray:
@@ -126,6 +134,8 @@ def _usable_rows(
         gaps = zip(features, np.isnan(x[incomplete]).sum(axis=0), strict=True)
         lacking = listing(f"{name} ({count:,})" for name, count in gaps if count)
         notes.append(f"Dropped {incomplete.sum():,} rows of {table.source} that lack one of {lacking}")
+    if group and (blank := np.sum((table.text(group) == "") & ~(unlabelled | incomplete))):
+        notes.append(f"{blank:,} rows of {table.source} have no {group}, and count as one group")
     rows = Rows(x, y, np.arange(len(x)), table.categories(group) if group else None)
     return rows[~(unlabelled | incomplete)]
 
@@ -189,9 +199,15 @@ def _not_among(more: Rows, own: list[Rows], source: str, notes: list[str]) -> Ro
     """Less the user's own samples and groups, which would otherwise be trained on and then tested."""
     from scipy.spatial import KDTree
 
-    x = np.concatenate([rows.x for rows in own])
     faint = 0.1 * np.abs(more.x).mean(axis=0)  # below this, differences count as they are, and not relatively
-    repeated = KDTree(np.arcsinh(x / faint)).query(np.arcsinh(more.x / faint), p=np.inf)[0] < SAME_WITHIN
+    x, their_x = np.arcsinh(np.concatenate([rows.x for rows in own]) / faint), np.arcsinh(more.x / faint)
+    repeated = KDTree(x).query(their_x, p=np.inf)[0] < SAME_WITHIN
+    for y, their_y in zip(np.concatenate([rows.y for rows in own]).T, more.y.T, strict=True):
+        ours, theirs = (
+            np.column_stack([bands[labels > 0] / SAME_WITH_LABEL, np.log(labels[labels > 0]) / EQUAL_WITHIN])
+            for bands, labels in ((x, y), (their_x, their_y))
+        )
+        repeated[their_y > 0] |= KDTree(ours).query(theirs, p=np.inf)[0] < 1
     if more.group is not None:
         repeated |= np.isin(more.group, np.concatenate([np.asarray(rows.group) for rows in own]))
     if repeated.any():
@@ -205,19 +221,21 @@ def _check_counts(targets: list[str], train: Rows, test: Rows, notes: list[str])
         if count < FEWEST_ROWS or not tested:
             raise UserError(
                 f"Target {name!r} has usable values in {count} training rows and {tested} test rows, and needs "
-                f"{FEWEST_ROWS} and 1. Add rows, or take it out of data.targets.\n" + "\n".join(notes)
+                f"{FEWEST_ROWS} and 1. Add rows, or take it out of data.targets."
+                + " A group that holds most rows leaves too few when it is held out." * (train.group is not None)
+                + "".join(f"\n{note}" for note in notes)
             )
 
 
 def _counts(train: Rows, val: Rows, test: Rows) -> list[str]:
     held = f", {len(val):,} validation" * bool(len(val))
+    groups = FEWEST_GROUPS if train.group is None else len(np.unique(train.group))
+    few = [f"With only {groups} groups to learn from, scores and intervals are rough"] * (groups < FEWEST_GROUPS)
     if test.fold is not None:
         by_group = " of whole groups" * (test.group is not None)
-        return [
-            f"Rows: {len(test):,} cross-validated in {test.fold.max() + 1} folds{by_group}{held}; "
-            f"the final model trains on all {len(train):,}"
-        ]
+        folds = f"{len(test):,} scored in {test.fold.max() + 1} cross-validation folds{by_group}{held}"
+        return [*few, f"Rows: {folds}; {len(train):,} for the final model"]
     trained_on = {row.tobytes() for row in np.hstack([train.x, train.y])}
     repeats = sum(row.tobytes() in trained_on for row in np.hstack([test.x, test.y]))
     overlap = [f"Overlap: {repeats:,} test rows are also training rows, which flatters the scores"] * bool(repeats)
-    return [*overlap, f"Rows: {len(train):,} train{held}, {len(test):,} test"]
+    return [*few, *overlap, f"Rows: {len(train):,} train{held}, {len(test):,} test"]

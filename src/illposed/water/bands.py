@@ -10,7 +10,8 @@ import numpy as np
 from illposed.core.errors import UserError, listing
 
 BAND = re.compile(
-    r"(?:(?P<origin>\w+?)[ _])??(?P<prefix>rrs|rho_?[wst]|rw|)[ _(\[]*(?P<nm>\d{3,4}(?:\.\d+)?)[ _]?(?:nm)?[)\]]?"
+    r"(?:(?P<origin>\w+?)[ _.]|(?-i:X))??(?P<prefix>rrs|rho_?[wst]|rw|)[ _.(\[-]*"  # R writes X443 and Rrs.443.
+    r"(?P<nm>\d{3,4}(?:\.\d+)?)[ _]?(?:nm)?[)\].]?"
     r"(?: ?[(\[][^0-9]*(?:1[^0-9]*)?[)\]])?",  # a unit, such as (1/sr)
     re.IGNORECASE,
 )
@@ -33,7 +34,7 @@ def reflectance_bands(names: Sequence[str]) -> list[Band]:
     """The columns of one kind of water reflectance, by rising wavelength: `Rrs_443`, `Rrs(443)`, `rhow_443`, `443`."""
     matches = sorted(filter(None, map(_match, names)), key=lambda match: float(match["nm"]))
     bare = [float(match["nm"]) for match in matches if not match["prefix"]]
-    are_numbered = any(name.isdigit() and int(name) < SHORTEST for name in names)
+    are_numbered = any(name.isdecimal() and int(name) < SHORTEST for name in (each.removeprefix("X") for each in names))
     if len(bare) < FEWEST_BARE or min(bare) > VISIBLE or are_numbered:  # years, or columns that are merely counted
         matches = [match for match in matches if match["prefix"]]
     for have_origin in (False, True):
@@ -56,6 +57,11 @@ def band_named(name: str) -> Band | None:
     return _band(match) if match and not re.fullmatch(NOT_WATER, match["prefix"], re.IGNORECASE) else None
 
 
+def stem(name: str) -> str:
+    """What stands before the wavelength."""
+    return name[: match.start("nm")] if (match := _match(name)) else name
+
+
 def _match(name: str) -> re.Match[str] | None:
     match = BAND.fullmatch(name)
     is_band = match and SHORTEST <= float(match["nm"]) <= LONGEST and (match["prefix"] or not match["origin"])
@@ -68,7 +74,7 @@ def _band(match: re.Match[str]) -> Band:
 
 def _of_one_origin(matches: list[re.Match[str]]) -> list[Band]:
     if len(origins := {match["origin"]: match for match in matches}) > 1:
-        patterns = [match.string[: match.start("nm")] + "*" for match in origins.values()]
+        patterns = [stem(match.string) + "*" for match in origins.values()]
         raise UserError(
             f"There are several sets of reflectance: {listing(patterns)}. "
             f"Choose one, as in 'data.features=[{patterns[0]}]', or rename it to Rrs_<nm>."

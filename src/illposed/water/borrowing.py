@@ -23,8 +23,10 @@ def gloria_as(config: SamplesConfig, table: Table, notes: list[str]) -> Table:
     if is_hyperspectral(bands):
         raise UserError("GLORIA is kept at the bands of msi and oli. Resample your spectra with data.sensor=msi.")
     names = [band.name for band in bands]
-    options = [aligned(read_table(GLORIA.folder() / f"{sensor}.csv"), names, {}, []) for sensor in GLORIA_SENSORS]
-    gloria = max(options, key=lambda option: sum(name in option.names for name in names))
+    options = {sensor: read_table(GLORIA.folder() / f"{sensor}.csv") for sensor in GLORIA_SENSORS}
+    sensor = max(options, key=lambda each: len(set(names) & set(aligned(options[each], names, {}, []).names)))
+    notes.append(f"GLORIA is read at the bands of {sensor}, which may be wider than yours")
+    gloria = aligned(options[sensor], names, {}, notes)
     if len(shared := [band for band in bands if band.name in gloria.names]) < FEWEST_BANDS:
         raise UserError(f"GLORIA is kept at the bands of msi and oli, and {table.source} has too few of either.")
     own = aligned(table, names, {}, [])
@@ -34,7 +36,10 @@ def gloria_as(config: SamplesConfig, table: Table, notes: list[str]) -> Table:
     columns = {band.name: gloria.text(band.name) for band in shared}
     for target in expand(table, config.targets):
         if not (quantity := quantity_of(target)):
-            raise UserError(f"GLORIA has {listing(LABELS)}. If {target!r} is one of them, give it that name.")
+            raise UserError(
+                f"GLORIA has {listing(f'{name} ({unit})' for name, unit in UNITS.items())}. "
+                f"If {target!r} is one of them, give it that name and unit."
+            )
         columns[target] = gloria.text(quantity)
         notes.append(f"{target} is taken to be GLORIA's {quantity}, in {UNITS[quantity]}")
     columns |= {config.group: gloria.text("Site_name")} if config.group else {}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from illposed.core.errors import listing
-from illposed.water.bands import Band, band_named, reflectance_bands
+from illposed.water.bands import Band, band_named, reflectance_bands, stem
 from illposed.water.sensors import SAME_WITHIN, Response
 
 if TYPE_CHECKING:
@@ -43,8 +43,11 @@ def is_hyperspectral(bands: Sequence[Band]) -> bool:
 def conversion(names: Sequence[str], features: Sequence[str], responses: Mapping[str, Response]) -> Conversion:
     """For those of the features that are bands, and that the names hold in another form."""
     wanted = [band for name in features if (band := band_named(name))]
-    if not wanted or (all(band.name in names for band in wanted) and (not responses or len(names) < FEWEST_FINE)):
-        return Conversion([], [], np.zeros((0, 0)), [])
+    if all(band.name in names for band in wanted):
+        stems = {stem(band.name) for band in wanted}
+        names = [name for name in names if stem(name) in stems]
+        if not responses or len(names) < FEWEST_FINE:
+            return Conversion([], [], np.zeros((0, 0)), [])
     own = reflectance_bands(names)
     resamples = is_hyperspectral(own) and not _are_alike(own, wanted)
     if resamples:

@@ -85,11 +85,11 @@ class NetCdf:
 
     def __init__(self, file: Any, path: Path) -> None:
         images = [each for each in file.variables.values() if each.ndim >= 2 and set(each.shape[:-2]) <= {1}]
-        if not images:
-            raise UserError(f"{path} has no layers of one time and one band. Export a variable for each band.")
+        if not {each.name for each in images} - set(GRID_VARIABLES):
+            raise UserError(f"{path} has no layers of one time and one band. Export each time, with a variable a band.")
         self.file, self.attributes = file, vars(file)
         self.dimensions = Counter(each.dimensions for each in images).most_common(1)[0][0]
-        self.layers = [each for each in images if each.dimensions == self.dimensions]
+        self.layers = [each for each in images if each.dimensions[-2:] == self.dimensions[-2:]]
         self.names, self.shape = [each.name for each in self.layers], self.layers[0].shape[-2:]
         north = file.variables.get(self.dimensions[-2])
         self.is_south_up = (

@@ -9,6 +9,7 @@ import numpy as np
 from illposed.core.errors import UserError, listing
 from illposed.core.files import replacing
 from illposed.core.progress import progress
+from illposed.core.tables import FILL_VALUES
 from illposed.mdn.predict import TablePredictor
 from illposed.water.bands import band_named, check_scale, is_possible
 from illposed.water.matching import conversion
@@ -57,7 +58,9 @@ def map_scene(predictor: TablePredictor, source: Path, destination: Path, readin
         pixels.check_scale()
     picture = destination.with_name(f"{destination.stem}_quicklook.png")
     look.save(predictor.module.columns.targets, source.name, picture)
-    notes = "".join(f" {note}." for note in pixels.conversion.notes)
+    notes = "".join(
+        f" {note}." for note in [f"The scene's own mask hid {pixels.masked:,}"] * bool(pixels.masked) + pixels.notes
+    )
     return f"Mapped {mapped:,} of {height * width:,} pixels, {flagged:,} of those flagged.{notes} See {picture.name}."
 
 
@@ -84,7 +87,7 @@ class Pixels:
         if absent := [name for name in direct if name not in self.names]:
             raise UserError(
                 f"{source} has no layer for {listing(absent)}. It has {listing(filter(None, self.names), most=20)}. "
-                "Train a model on the bands that it has, with data.features."
+                "If those are bands by other names, give --bands; or else train on its bands, with data.features."
             )
         read = [*direct, *self.conversion.sources]
         self.layers, self.direct = [self.names.index(name) for name in read], len(direct)
@@ -93,15 +96,19 @@ class Pixels:
         self.to_rrs = np.array([band.to_rrs for band in bands.values()])
         self.is_band = np.array([band_named(name) is not None or not bands for name in read])
         # In netCDF, letter case is the program's own, and ACOLITE's rrs lies below the surface.
+        self.notes = list(self.conversion.notes)
         is_own_name = isinstance(raster, NetCdf) and not reading.bands
-        self.is_below = np.array([is_own_name and bool(bands) and name.startswith("rrs") for name in read])
-        typical = np.array([[columns.features[place].centre for place in self.bands]]) * self.to_rrs
-        self.judges_scale, self.sample = bool(bands) and is_possible(typical), np.empty((0, len(bands)))
+        self.is_below = np.array([is_own_name and name.startswith("rrs") for name in read]) & ~np.isin(read, direct)
+        self.notes += ["Converted rrs from below the surface"] * bool(self.is_below.any())
+        self.sample, self.masked, self.columns = np.empty((0, len(columns.names))), 0, columns
 
     def read(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
         """(pixels, features), and where in the strip those pixels are."""
         stored = self.raster.read(self.layers, rows)
-        valid = np.isfinite(stored).any(0) & ~self._is_masked(rows)
+        stored[np.isin(stored, FILL_VALUES)] = np.nan
+        valid, is_masked = np.isfinite(stored).any(0), self._is_masked(rows)
+        self.masked += np.sum(valid & is_masked)
+        valid &= ~is_masked
         if self.bands:
             valid &= (stored[self.is_band] != 0).any(0)  # the fill of files that declare none
         values = stored[:, valid].T.astype(float)
@@ -110,14 +117,20 @@ class Pixels:
         x = np.hstack([values[:, : self.direct], self.conversion(values[:, self.direct :])])[:, self.order]
         valid[valid] = is_complete = np.isfinite(x).all(1)
         x = x[is_complete]
-        if self.judges_scale and len(x):
-            self.sample = np.vstack([self.sample, x[:: math.ceil(len(x) / ENOUGH_PIXELS), self.bands] * self.to_rrs])
+        if self.bands and len(x):
+            self.sample = np.vstack([self.sample, x[:: math.ceil(len(x) / ENOUGH_PIXELS)]])
             if len(self.sample) >= ENOUGH_PIXELS / 2:
                 self.check_scale()
         return x, valid
 
     def check_scale(self) -> None:
-        check_scale(self.sample, self.source, RESCALE)
+        """Against what is possible; or, for a model that learnt from counts, against those."""
+        if not len(self.sample):
+            return
+        if is_possible(np.array([[self.columns.features[place].centre for place in self.bands]]) * self.to_rrs):
+            check_scale(self.sample[:, self.bands] * self.to_rrs, self.source, RESCALE)
+        elif self.columns.is_off_scale(self.sample).mean() > 0.5:
+            raise UserError(f"{self.source} is on another scale than the table that the model learnt. Give --scale.")
 
     def _is_masked(self, rows: slice) -> np.ndarray:
         """By POLYMER's bitmask, some of whose bits only inform, and by any of ACOLITE's flags."""

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from illposed.mdn.columns import Columns
 
 STANDS_IN_WITHIN = 15.0  # nm: MSI's 740 stands in for 753, and OLI's 655 for 670
+RED_EDGE, ON_THE_EDGE = 708, 5.0  # where reflectance changes too fast for that
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Spectra:
         return cls(np.array([band.nm for band in bands]), values * [band.to_rrs for band in bands])
 
     def has(self, nm: float, within: float = STANDS_IN_WITHIN) -> bool:
-        return bool((np.abs(self.wavelengths - nm) <= within).any())
+        return bool((np.abs(self.wavelengths - nm) <= (ON_THE_EDGE if nm == RED_EDGE else within)).any())
 
     def place(self, nm: float, within: float = STANDS_IN_WITHIN) -> int:
         if not self.has(nm, within):
