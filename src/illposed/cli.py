@@ -131,6 +131,26 @@ def predict(
 
 
 @app.command()
+def classify(
+    labelled: Annotated[Path, typer.Argument(help="A folder of class folders, or a feature file with labels.")],
+    unlabelled: Annotated[Path, typer.Argument(help="A folder of images, one image, or a feature file.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The table to write.")],
+    run: Annotated[str | None, typer.Option(help="Use this run's classifier and backbone, and not ptmap/best.")] = None,
+    backbone: Annotated[
+        str | None, typer.Option(help="A timm or Hugging Face name, or a run. Default: DINOv2.")
+    ] = None,
+    image_size: Annotated[int | None, typer.Option(min=32, max=1024, help="In pixels. Smaller is faster.")] = None,
+) -> None:
+    """Label items from a few labelled examples of each class."""
+    from illposed.lab.outputs import Outputs
+    from illposed.ptmap.classify import classify
+
+    record = Outputs.from_environment().find(run) if run else None
+    model = record.model if record and record.result else None  # `result` refuses a run that is unfinished
+    print(classify(labelled, unlabelled, output, model, backbone, image_size))
+
+
+@app.command()
 def report(
     runs: Annotated[list[str], typer.Argument(help=RUN_HELP)],
     output: Annotated[Path, typer.Option("--output", "-o", help="The HTML file to write.")] = Path("report.html"),

@@ -4,12 +4,18 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import special
+from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestCentroid
 
-from illposed.core.errors import UserError
+from illposed.ptmap import config as configs
 from illposed.ptmap.config import KMeansConfig, MapConfig, NearestMeanConfig
-from illposed.ptmap.network import Geometry, PowerTransform
-from illposed.ptmap.transport import converged_plan, sinkhorn
+from illposed.ptmap.episodes import Episodes
+from illposed.ptmap.features import Labelled
+from illposed.ptmap.geometry import Geometry
+from illposed.ptmap.metrics import calibration_error, calibration_gaps
+from illposed.ptmap.network import PowerTransform
+from illposed.ptmap.transport import Sinkhorn, converged_plan, sinkhorn
 
 WAYS = 4
 
@@ -48,8 +54,20 @@ def feature_form(features, labels, config):
     return plan
 
 
+def base_classes(width):
+    features, labels = episode(99, 30, width, queries=0)
+    return Labelled("base", [], labels, lambda device: features.astype(np.float32))
+
+
+def built(config, width):
+    model = config.build()
+    if config.uses_base:
+        model.learn_base(base_classes(width))
+    return model
+
+
 def solve(config, features, labels):
-    return config.build()(
+    return built(config, features.shape[1])(
         torch.tensor(features, dtype=torch.float32), torch.arange(len(features))[None], torch.tensor(labels)
     )[0]
 
@@ -111,8 +129,129 @@ def test_the_converged_plan_has_its_marginals(sharpness):
     torch.testing.assert_close(plan.sum(2), torch.full((20, 5), 15.0), atol=0.01, rtol=0)
 
 
-def test_negative_features_are_refused_unless_the_transform_is_off():
-    features = torch.tensor([[3.0, -4.0]])
-    with pytest.raises(UserError, match=r"model\.beta=1"):
-        PowerTransform(0.5)(features)
-    torch.testing.assert_close(PowerTransform(1)(features), features / 5)
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, [3, -4, 0]),
+        ({"negatives": "shift"}, [5, 0, 4]),
+        ({"beta": 1}, [9, -16, 0]),
+        ({"beta": 0}, np.log([25, 1e-6, 16])),
+    ],
+)
+def test_negative_features_keep_their_order(options, expected):
+    found = PowerTransform(**options)(torch.tensor([[9.0, -16, 0]]))
+    np.testing.assert_allclose(found, unit(np.array([expected])), atol=1e-3)
+
+
+@pytest.mark.parametrize("sharpness", [1, 10, 1000])
+def test_unequal_counts_against_pot(sharpness):
+    cost, counts = torch.rand(1, 3, 12, generator=torch.manual_seed(0)), torch.tensor([8.0, 3, 1])
+    expected = ot.sinkhorn(
+        counts.double(), torch.ones(12).double(), cost[0].double(), 1 / sharpness, "sinkhorn_log", 3000, warn=False
+    )
+    newton = converged_plan(-sharpness * cost, torch.zeros(1, 3, 1), counts[:, None])
+    for plan in (Sinkhorn(sharpness, sweeps=3000)(cost, counts), newton):
+        torch.testing.assert_close(plan[0], expected.float(), atol=5e-3, rtol=0)
+    assert Sinkhorn(sharpness)(cost, torch.tensor([12, 0, 0]))[0, 1:].sum() < 1e-4
+
+
+def test_soft_counts_against_pot():
+    cost, shares, ones = torch.rand(3, 12, generator=torch.manual_seed(0)).double(), np.full(3, 4.0), np.ones(12)
+    expected = ot.sinkhorn_unbalanced(shares, ones, cost.numpy(), 0.1, (0.1, np.inf), c=np.ones((3, 12)))
+    np.testing.assert_allclose(Sinkhorn(10, sweeps=200, balance=0.5)(cost[None])[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("sharpness", [2, 200])
+def test_gradients_pass_through_the_transform_and_the_plan(sharpness):
+    x = torch.randn(1, 6, 3, dtype=torch.float64, generator=torch.manual_seed(0)).requires_grad_()
+    assert torch.autograd.gradcheck(lambda x: Sinkhorn(sharpness, sweeps=10)(PowerTransform()(x).mT), x)
+
+
+class Cosine(configs.OwnClassifier):
+    def scores(self, support, labels, queries):
+        return queries @ torch.stack([support[labels == each].mean(0) for each in labels.unique()]).T
+
+
+EVERY = [
+    *(kind() for kind in configs.KINDS if kind.kind != "alpha_tim"),
+    configs.AlphaTimConfig(iterations=20),
+    Cosine(),
+]
+EVERY += [configs.AdaptiveConfig(base=False)]
+
+
+@pytest.mark.parametrize("config", EVERY, ids=lambda config: config.kind)
+def test_neither_the_queries_labels_nor_their_order_reach_a_method(config):
+    (features, labels), model = episode(0, 2, 16), built(config, 16)
+    features, rows, order = (
+        torch.tensor(features).float(),
+        np.arange(32)[None],
+        np.random.default_rng(0).permutation(24),
+    )
+    found = model(features, torch.from_numpy(rows), torch.from_numpy(labels))
+    shuffled = model(features, torch.from_numpy(np.r_[:8, 8 + order])[None], torch.from_numpy(labels))
+    torch.testing.assert_close(shuffled, found[..., order], atol=2e-3, rtol=0)
+    torch.testing.assert_close(found.sum(1), torch.ones(1, 24))
+    # Were the labels seen, claiming that every query is of one class would draw answers to that class.
+    for claimed in range(WAYS):
+        batch = Episodes(np.zeros(1), rows, labels, np.full((1, 24), claimed), np.zeros(1))
+        assert model.score((features, batch))["accuracy"][0] == pytest.approx(
+            100 * (found.argmax(1) == claimed).float().mean().item()
+        )
+
+
+def test_an_oracle_is_told_the_counts():
+    features, labels = episode(0, 2, 16)
+    batch = Episodes(np.zeros(1), np.arange(32)[None], labels, np.full((1, 24), 2), np.zeros(1))
+    assert MapConfig(known_counts=True).build().score((torch.tensor(features).float(), batch))["accuracy"] == 100
+
+
+def test_logistic_regression_against_scikit_learn():
+    features, labels = episode(0, 3, 16)
+    x = np.pad(unit(np.sqrt(features + 1e-6)), [(0, 0), (0, 1)], constant_values=1)
+    expected = LogisticRegression(C=10, fit_intercept=False, tol=1e-8).fit(x[:12], labels).predict_proba(x[12:])
+    np.testing.assert_allclose(solve(configs.LogisticConfig(), features, labels).T, expected, atol=1e-3)
+
+
+def test_bavardage_against_its_plain_form():
+    (features, labels), base = episode(0, 2, 16), base_classes(16)
+    others = unit(np.sqrt(base.features("cpu") + 1e-6))
+    centred = unit(others - others.mean(0))
+    scatter = 64 * np.mean([np.cov(centred[base.labels == each].T, bias=True) for each in range(WAYS)], axis=0)
+    variances, axes = np.linalg.eigh(scatter)
+    x = unit(unit(np.sqrt(features + 1e-6)) - others.mean(0)) @ axes * np.minimum(variances**-0.5, 2)
+    shares = np.vstack([np.eye(WAYS)[labels], np.zeros((24, WAYS))])
+    for _ in range(6):
+        shares[8:] = special.softmax(-10 * ot.dist(x[8:], shares.T @ x / shares.sum(0)[:, None]), axis=1)
+    for _ in range(5):
+        counts = shares.sum(0)
+        means = shares.T @ x / (counts[:, None] + 10)
+        basis = np.linalg.qr((means[1:] - means[0]).T)[0]
+        prior = special.digamma(2 + counts) - (WAYS - 1) / (2 * (10 + counts))
+        shares[8:] = special.softmax(prior - 15 * ot.dist(x[8:] @ basis, means @ basis), axis=1)
+    np.testing.assert_allclose(solve(configs.BavardageConfig(), features, labels).T, shares[8:], atol=2e-3)
+
+
+def test_alpha_tim_starts_at_the_nearest_mean_and_grows_surer():
+    features, labels = episode(0, 1, 16)
+    start, end = (solve(configs.AlphaTimConfig(iterations=steps), features, labels) for steps in (1, 300))
+    np.testing.assert_allclose(
+        start, special.softmax(-7.5 * ot.dist(unit(features)[:4], unit(features)[4:]), 0), atol=2e-3
+    )
+    assert end.amax(0).mean() > start.amax(0).mean() + 0.03
+
+
+def test_the_adaptive_model_gives_one_answer_in_either_form_and_bears_degenerate_tasks():
+    features, labels = episode(0, 2, 32)
+    model, support = configs.AdaptiveConfig().build(), torch.eye(WAYS)[labels].T[None]
+    x = model.prepared(torch.tensor(features).float())
+    forms = (Geometry(x, torch.arange(32)[None], 8, False, reduce) for reduce in (True, False))
+    torch.testing.assert_close(*(model.solve(form, support, None) for form in forms), atol=1e-3, rtol=0)
+    for same in (np.zeros_like(features), features[:1].repeat(32, 0), features[:9]):
+        assert solve(configs.AdaptiveConfig(base=False), same, labels).isfinite().all()
+
+
+def test_calibration_error_against_a_value_worked_by_hand():
+    # The top tenth holds 0.9 and 1.0, of which one is right; the seventh holds 0.6 twice, both right.
+    gaps = calibration_gaps(np.array([[0.9, 0.6], [1.0, 0.6]]), np.array([[False, True], [True, True]]))
+    assert calibration_error(*gaps.values()) == pytest.approx((0.9 + 0.8) / 4)

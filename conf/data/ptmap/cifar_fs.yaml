@@ -6,3 +6,4 @@ defaults:
 _target_: illposed.ptmap.config.CifarFsConfig
 backbone: resnet18.a1_in1k
 image_size: 128
+base_items: 60

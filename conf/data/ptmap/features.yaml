@@ -5,3 +5,4 @@ defaults:
 _target_: illposed.ptmap.config.FeaturesConfig
 path: ???
 val_path: null
+base_path: null  # labelled items of other classes, from the same backbone

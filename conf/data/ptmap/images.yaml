@@ -3,5 +3,6 @@ defaults:
   - _self_
 
 _target_: illposed.ptmap.config.ImagesConfig
-backbone: resnet18.a1_in1k  # a timm name
-image_size: null            # by default, the backbone's own
+backbone: resnet18.a1_in1k  # a timm or Hugging Face name, or a backbone run's id
+image_size: null            # by default, the backbone's own, up to 224
+base_items: 60              # of each base class

@@ -1,3 +1,5 @@
-# The paper's recipe.
-defaults:
-  - /model/ptmap/paper@_here_
+# Adaptive soft k-means, which is never told the class counts.
+_target_: illposed.ptmap.config.AdaptiveConfig
+beta: 0.5
+negatives: signed
+base: true  # centre and whiten by the base classes, if the data have them

@@ -23,7 +23,7 @@ class Density:
     columns: Columns
 
     def quantile(self, level: float) -> np.ndarray:
-        if not (np.isscalar(level) and 0 < float(level) < 1):  # type: ignore[arg-type]
+        if np.ndim(level) or not 0 < level < 1:
             raise UserError(f"A quantile's level is one number between 0 and 1, and not {level}.")
         return self.columns.decode_targets(self.pooled.quantile(level).T.cpu().numpy())
 

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import itertools
+from abc import abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from illposed.core.errors import UserError
 from illposed.core.files import image_files
-from illposed.core.protocol import DataConfig, Input, Method, ModelConfig, Share
-from illposed.ptmap.datasets import CIFAR_FS
+from illposed.core.protocol import DataConfig, Input, Method, ModelConfig, Share, Text, TrainedModelConfig
+from illposed.ptmap.datasets import CIFAR_FS, OMNIGLOT, OMNIGLOT_VALIDATION
 from illposed.ptmap.metrics import metrics
+from illposed.ptmap.pretrained import described, trained_weights, weights_file
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from illposed.ptmap.data import EpisodeData
     from illposed.ptmap.features import Labelled
     from illposed.ptmap.module import Classifier
     from illposed.ptmap.predict import TaskPredictor
+    from illposed.ptmap.training import BackboneTraining
 
 
 def _load(folder: Path) -> TaskPredictor:
@@ -44,53 +51,92 @@ class EpisodesConfig(DataConfig):
             self if "val_path" in self.inputs() else self.model_copy(update={"val_fraction": self.val_fraction or 0.5})
         )
 
-    def build_from(self, test: Labelled, val: Labelled | None, *notes: str) -> EpisodeData:
-        from illposed.ptmap.episodes import samplers
+    def build_from(self, sets: dict[str, Labelled], *notes: str) -> EpisodeData:
+        """`sets` has `path`, and may have `val_path` and `base_path`."""
+        from illposed.ptmap.episodes import check_apart, samplers
 
-        found = samplers(self, test, val)  # first, so that too few classes are reported without waiting
+        test, val = samplers(self, sets["path"], sets.get("val_path"))  # first, so that mistakes are told at once
+        if base := sets.get("base_path"):
+            check_apart(base, "data.base_path", sets["path"])
         from illposed.ptmap.data import EpisodeData
 
-        return EpisodeData(*found, notes)
+        return EpisodeData(test, val, base, notes)
 
 
 class FeaturesConfig(EpisodesConfig):
     path: Input
     val_path: Input | None = None
+    base_path: Input | None = None
 
     def build(self) -> EpisodeData:
         from illposed.ptmap.features import read_features
 
-        return self.build_from(read_features(self.path), read_features(self.val_path) if self.val_path else None)
+        return self.build_from({key: read_features(path) for key, path in self.inputs().items()})
 
 
 class BackboneConfig(EpisodesConfig):
-    backbone: str = "resnet18.a1_in1k"
-    image_size: Annotated[int, Field(ge=32, le=1024)] | None = None
+    """With no backbone the images stay as they are, for one to be trained on."""
+
+    backbone: Text | None = "resnet18.a1_in1k"
+    image_size: Annotated[int, Field(ge=16, le=1024)] | None = None
+    base_items: PositiveInt | None = 60
+
+    def folders(self) -> dict[str, Path]:
+        return super().inputs()
+
+    def inputs(self) -> dict[str, Path]:
+        weights = trained_weights(self.backbone) if self.backbone else None
+        return self.folders() | ({"backbone": weights} if weights else {})
 
     def files(self, path: Path) -> list[Path]:
-        return image_files(path)
+        if path == self.folders().get("base_path"):
+            classes = itertools.groupby(image_files(path), lambda file: file.parent)
+            return [file for _, files in classes for file in itertools.islice(files, self.base_items)]
+        return image_files(path) if path.is_dir() else [path]
 
     def fetch(self) -> None:
-        from illposed.ptmap.backbone import weights_file
+        if self.backbone:
+            weights_file(self.backbone)
 
-        weights_file(self.backbone)
+    def images(self) -> dict[str, tuple[Path, list[Path]]]:
+        return {key: (path, self.files(path)) for key, path in self.folders().items()}
 
     def build(self) -> EpisodeData:
         from illposed.ptmap.backbone import read_class_folders
 
-        sets = {key: read_class_folders(path, self.backbone, self.image_size) for key, path in self.inputs().items()}
-        note = f"Pretrained backbone: {self.backbone}, which may have seen these classes"
-        return self.build_from(sets["path"], sets.get("val_path"), note)
+        if not (self.backbone or self.image_size):
+            raise UserError("With no backbone, give the size that the images are brought to: data.image_size=84.")
+        images = self.images().items()
+        sets = {key: read_class_folders(root, self.backbone, self.image_size, files) for key, (root, files) in images}
+        return self.build_from(sets, *[described(self.backbone)] if self.backbone else [])
 
 
 class ImagesConfig(BackboneConfig):
     path: Input
     val_path: Input | None = None
+    base_path: Input | None = None
 
 
 class CifarFsConfig(BackboneConfig):
-    def inputs(self) -> dict[str, Path]:
-        return {"path": CIFAR_FS.folder() / "novel", "val_path": CIFAR_FS.folder() / "val"}
+    def folders(self) -> dict[str, Path]:
+        folder = CIFAR_FS.folder()
+        return {"path": folder / "novel", "val_path": folder / "val", "base_path": folder / "base"}
+
+
+class OmniglotConfig(BackboneConfig):
+    def folders(self) -> dict[str, Path]:
+        return {"path": OMNIGLOT.folder() / "images_evaluation"}
+
+    def for_search(self) -> Self:
+        return self
+
+    def images(self) -> dict[str, tuple[Path, list[Path]]]:
+        root, files = super().images()["path"]
+        held = [file for file in files if file.parent.parent.name in OMNIGLOT_VALIDATION]
+        return {
+            "path": (root, [file for file in files if file.parent.parent.name not in OMNIGLOT_VALIDATION]),
+            "val_path": (root, held),
+        }
 
 
 class DigitsConfig(EpisodesConfig):
@@ -99,47 +145,57 @@ class DigitsConfig(EpisodesConfig):
     def build(self) -> EpisodeData:
         from illposed.ptmap.features import digits
 
-        return self.build_from(digits(), None, "Embedded data: scikit-learn's 8 x 8 digits, with pixels as features")
+        return self.build_from(
+            {"path": digits()}, "Embedded data: scikit-learn's 8 x 8 digits, with pixels as features"
+        )
 
 
 class ClassifierConfig(ModelConfig):
     model_config = ConfigDict(populate_by_name=True)
     method: ClassVar[Method] = METHOD
     kind: ClassVar[str]
+    solver: ClassVar[str]  # its class in `peers`
+    most_gain: ClassVar[float] = 2.0  # of the whitening by base classes
 
     beta: float = 0.5
-    centring: bool = True
+    negatives: Literal["signed", "shift"] = "signed"
+    centring: bool | Literal["task", "base"] = False
 
+    @property
+    def uses_base(self) -> bool:
+        return self.centring == "base"
 
-class NearestMeanConfig(ClassifierConfig):
-    kind: ClassVar[str] = "nearest_mean"
-
-    centring: bool = False
-
-    def build(self, data: Any = None, seed: int = 0) -> Classifier:
-        from illposed.ptmap.module import Classifier
-
-        return Classifier(self)
-
-
-class KMeansConfig(ClassifierConfig):
-    kind: ClassVar[str] = "kmeans"
-
-    centre_updates: NonNegativeInt = 20
+    @property
+    def is_told_counts(self) -> bool:
+        return False
 
     def build(self, data: Any = None, seed: int = 0) -> Classifier:
-        from illposed.ptmap.module import KMeans
+        from illposed.ptmap import peers
 
-        return KMeans(self)
+        return getattr(peers, self.solver)(self)
 
 
 class MapConfig(ClassifierConfig):
     kind: ClassVar[str] = "map"
 
+    centring: bool | Literal["task", "base"] = True
     lambda_: PositiveFloat = Field(10.0, alias="lambda")
-    alpha: Annotated[float, Field(ge=0, le=1)] = 0.2
+    alpha: Annotated[float, Field(ge=-1, le=1)] = 0.2
     centre_updates: NonNegativeInt = 20
     sinkhorn_iterations: PositiveInt | None = None
+    balance: Annotated[float, Field(ge=0, le=1)] = 1.0
+    known_counts: bool = False
+    unit_mass: bool = False
+
+    @model_validator(mode="after")
+    def _check_balance(self) -> Self:
+        if self.balance < 1 and self.sinkhorn_iterations is None:
+            raise ValueError("a balance below 1 is solved by sweeps. Give model.sinkhorn_iterations too")
+        return self
+
+    @property
+    def is_told_counts(self) -> bool:
+        return self.known_counts
 
     def build(self, data: Any = None, seed: int = 0) -> Classifier:
         from illposed.ptmap.module import PtMap
@@ -147,4 +203,100 @@ class MapConfig(ClassifierConfig):
         return PtMap(self)
 
 
-KINDS: dict[str, type[ClassifierConfig]] = {"nearest_mean": NearestMeanConfig, "kmeans": KMeansConfig, "map": MapConfig}
+class AdaptiveConfig(ClassifierConfig):
+    kind: ClassVar[str] = "adaptive"
+    solver: ClassVar[str] = "Adaptive"
+
+    centring: Literal[False] = False
+    base: bool = True
+
+    @property
+    def uses_base(self) -> bool:
+        return self.base
+
+
+class NearestMeanConfig(ClassifierConfig):
+    kind: ClassVar[str] = "nearest_mean"
+    solver: ClassVar[str] = "NearestMean"
+
+
+class KMeansConfig(ClassifierConfig):
+    kind: ClassVar[str] = "kmeans"
+    solver: ClassVar[str] = "KMeans"
+
+    centring: bool | Literal["task", "base"] = True
+    centre_updates: NonNegativeInt = 20
+    temperature: PositiveFloat | None = None
+
+
+class LogisticConfig(ClassifierConfig):
+    kind: ClassVar[str] = "logistic"
+    solver: ClassVar[str] = "Logistic"
+
+    c: PositiveFloat = 10.0
+
+
+class AlphaTimConfig(ClassifierConfig):
+    kind: ClassVar[str] = "alpha_tim"
+    solver: ClassVar[str] = "AlphaTim"
+
+    beta: float = 1.0
+    temperature: PositiveFloat = 15.0
+    order: Annotated[float, Field(gt=1)] | None = None
+    iterations: PositiveInt = 1000
+    learning_rate: PositiveFloat = 1e-4
+
+
+class BavardageConfig(ClassifierConfig):
+    kind: ClassVar[str] = "bavardage"
+    solver: ClassVar[str] = "Bavardage"
+
+    centring: Literal["base"] = "base"
+    temperature: PositiveFloat = 30.0
+    shrinkage: PositiveFloat = 10.0
+    centre_updates: NonNegativeInt = 5
+
+
+class TrainingConfig(TrainedModelConfig):
+    """A backbone, trained on the base classes."""
+
+    method: ClassVar[Method] = METHOD
+    kind: ClassVar[str] = "backbone"
+    trains_in_bfloat16: ClassVar[bool] = True
+
+    steps: PositiveInt = 60_000
+    architecture: Literal["resnet12", "resnet18", "wrn28"] = "resnet12"
+    width: Annotated[int, Field(ge=2)] = 64
+    batch_size: Annotated[int, Field(ge=4)] = 128
+    optimiser: Literal["sgd", "adam"] = "sgd"
+    learning_rate: PositiveFloat = 0.1
+    schedule: Literal["constant", "cosine"] = "cosine"
+    weight_decay: NonNegativeFloat = 5e-4
+    rotation: Share = 0.5
+    mixup_from: Annotated[float, Field(ge=0, le=1)] = 0.0
+    least_area: Annotated[float, Field(gt=0, le=1)] = 0.3
+    jitter: Share = 0.4
+
+    def build(self, data: EpisodeData, seed: int) -> BackboneTraining:
+        from illposed.ptmap.training import BackboneTraining
+
+        if not data.base or data.origin.get("backbone", "features") is not None:
+            raise UserError(
+                "A backbone trains on images of base classes. Start from experiment=ptmap/backbone, or give "
+                "data=ptmap/images data.base_path=... data.backbone=null."
+            )
+        return BackboneTraining(self, len(set(data.base.labels)), data.origin["image_size"], seed)
+
+
+class OwnClassifier(ClassifierConfig):
+    """Subclass this in your own module. Its fields become keys of `model`."""
+
+    kind: ClassVar[str] = "own"
+    solver: ClassVar[str] = "Own"
+
+    @abstractmethod
+    def scores(self, support: Tensor, labels: Tensor, queries: Tensor) -> Any:
+        """Logits (queries, ways), from transformed features (items, width) and the support's labels, from 0."""
+
+
+KINDS = (MapConfig, AdaptiveConfig, NearestMeanConfig, KMeansConfig, LogisticConfig, AlphaTimConfig, BavardageConfig)

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from illposed.core.learner import Data
 from illposed.ptmap.episodes import Episodes, Sampler
+from illposed.ptmap.features import Labelled
 
 
 class EpisodeBatches:
@@ -30,16 +32,23 @@ class EpisodeData(Data):
     test: EpisodeBatches
     val: EpisodeBatches | None
 
-    def __init__(self, test: Sampler, val: Sampler | None = None, notes: Sequence[str] = ()) -> None:
-        config = test.config
+    def __init__(
+        self, test: Sampler, val: Sampler | None = None, base: Labelled | None = None, notes: Sequence[str] = ()
+    ) -> None:
+        self.base, config = base, test.config
+        self.origin = config.model_dump(include={"backbone", "image_size"})
         notes = [
             *notes,
             f"Test: {config.episodes:,} {config.ways}-way {config.shots}-shot episodes from {test.summary}",
         ]
         notes += [f"Validation: {val.summary}"] if val else []
+        notes += [f"Base: {len(base.labels):,} items of {base.source}"] if base else []
         super().__init__(None, EpisodeBatches(val) if val else None, EpisodeBatches(test), notes)
 
     def setup(self, stage: Any) -> None:
         assert self.trainer is not None
+        if stage == "fit" and self.base:
+            arrays = self.base.features("cpu"), np.unique(self.base.labels, return_inverse=True)[1]
+            self.train = tuple(map(torch.from_numpy, arrays))
         if batches := self.test if stage == "test" else self.val:
             batches.load(self.trainer.strategy.root_device)

@@ -1,6 +1,7 @@
-"""CIFAR-FS: CIFAR-100 (Krizhevsky 2009) in the class split of Bertinetto et al. 2019."""
+"""CIFAR-100 (Krizhevsky 2009) in the class split of Bertinetto et al. 2019, and Omniglot (Lake et al. 2015)."""
 
 import tarfile
+import zipfile
 from collections import Counter
 from pathlib import Path
 
@@ -12,6 +13,7 @@ VAL = """beaver beetle butterfly camel cattle crab crocodile flatfish lamp maple
     otter sea shark television tractor"""
 NOVEL = """baby bed bicycle chimpanzee fox leopard man pickup_truck plain poppy rocket rose snail
     sweet_pepper table telephone wardrobe whale woman worm"""
+OMNIGLOT_VALIDATION = ("Angelic", "Atemayar_Qelisayer", "Atlantean", "Aurek-Besh", "Avesta", "Ge_ez")
 RECORD = np.dtype([("coarse", "u1"), ("fine", "u1"), ("pixels", "u1", (3, 32, 32))])
 
 
@@ -38,6 +40,22 @@ def _prepare(downloads: list[Path], folder: Path) -> None:
         written[name] += 1
 
 
+def _unzip(downloads: list[Path], folder: Path) -> None:
+    with zipfile.ZipFile(downloads[0]) as archive:
+        archive.extractall(folder, [name for name in archive.namelist() if name.endswith(".png")])
+
+
+OMNIGLOT = NamedSet(
+    "omniglot",
+    {
+        "https://raw.githubusercontent.com/brendenlake/omniglot/master/python/images_evaluation.zip": (
+            "md5:6b91aef0f799c5bb55b94e3f2daec811"
+        )
+    },
+    _unzip,
+    {"images_evaluation/*/*/*.png": 13_180},
+    "images_evaluation/<alphabet>/<character>, each with its PNG files",
+)
 CIFAR_FS = NamedSet(
     "cifar_fs",
     {"https://www.cs.toronto.edu/~kriz/cifar-100-binary.tar.gz": "md5:03b5dce01913d631647c71ecec9e9cb8"},

@@ -25,7 +25,7 @@ class Episodes(NamedTuple):
 
 def samplers(config: EpisodesConfig, test: Labelled, val: Labelled | None) -> tuple["Sampler", "Sampler | None"]:
     """For testing and for validation. The two never share a class."""
-    test_classes, val_classes = _classes(test), _classes(val) if val else []
+    test_classes, val_classes = class_rows(test), class_rows(val) if val else []
     if val is None and config.val_fraction:
         if len(test_classes) < 2 * config.ways:
             raise UserError(
@@ -38,12 +38,17 @@ def samplers(config: EpisodesConfig, test: Labelled, val: Labelled | None) -> tu
             for place in np.random.default_rng([config.seed, CLASSES]).permutation(len(test_classes))
         ]
         val, val_classes, test_classes = test, shuffled[:count], shuffled[count:]
-    elif val and (shared := len(set(val.items) & set(test.items))) > MOST_SHARED * len(val.items):
-        raise UserError(f"{shared:,} items of data.val_path are test items too. Give other classes, or leave it out.")
+    elif val:
+        check_apart(val, "data.val_path", test)
     return Sampler(config, test, test_classes, TEST), Sampler(config, val, val_classes, VALIDATION) if val else None
 
 
-def _classes(labelled: Labelled) -> list[np.ndarray]:
+def check_apart(other: Labelled, key: str, test: Labelled) -> None:
+    if (shared := len(set(other.items) & set(test.items))) > MOST_SHARED * len(other.items):
+        raise UserError(f"{shared:,} items of {key} are test items too. Give other classes, or leave it out.")
+
+
+def class_rows(labelled: Labelled) -> list[np.ndarray]:
     """The rows of each, in the order in which they first appear, so that the spelling of labels changes nothing."""
     _, classes, sizes = np.unique(labelled.labels, return_inverse=True, return_counts=True)
     return sorted(np.split(np.argsort(classes, kind="stable"), np.cumsum(sizes)[:-1]), key=lambda rows: rows[0])
@@ -81,11 +86,12 @@ class Sampler:
         for start in self.starts:
             item = np.arange(start, min(start + self.starts.step, self.starts.stop))
             # A whole batch is drawn even so, which makes fewer episodes the first of more.
-            rows, query_labels = (each[: len(item)] for each in self._draw(generator, self.starts.step))
+            rows, query_labels = (each[: len(item)] for each in self.draw(generator, self.starts.step))
             fingerprint = np.array([zlib.crc32(each.tobytes(), context) for each in rows])
             yield Episodes(item, rows, support_labels, query_labels, fingerprint)
 
-    def _draw(self, generator: np.random.Generator, episodes: int) -> tuple[np.ndarray, np.ndarray]:
+    def draw(self, generator: np.random.Generator, episodes: int) -> tuple[np.ndarray, np.ndarray]:
+        """Their rows, and the labels of their queries."""
         ways, shots = self.config.ways, self.config.shots
         sizes = np.array([len(rows) for rows in self.classes])
         classes = distinct(generator, np.full(episodes, len(sizes)), ways)  # (episodes, ways)

@@ -1,4 +1,4 @@
-"""Labelled feature vectors, from `.npz`, a table or the authors' `output.plk`."""
+"""Feature vectors, from `.npz`, `.npy`, a table or the authors' `output.plk`."""
 
 import hashlib
 import pickle
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,14 @@ PICKLED_NAMES = {
     "numpy._core.numeric": {"_frombuffer"},
     "_codecs": {"encode"},
 }
+
+
+class Stored(NamedTuple):
+    """What a feature file holds."""
+
+    features: np.ndarray
+    labels: np.ndarray | None = None
+    columns: list[str] | None = None  # of a table
 
 
 @dataclass(frozen=True)
@@ -43,29 +51,27 @@ def digits() -> Labelled:
     """Alpaydin and Kaynak's handwritten digits (UCI, 1998), as scikit-learn ships them."""
     from sklearn.datasets import load_digits
 
-    return _checked("the digits", *load_digits(return_X_y=True))
+    features, labels = load_digits(return_X_y=True)
+    return with_labels("the digits", Stored(features.astype(np.float32), labels))
 
 
 def read_features(path: Path) -> Labelled:
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give a feature file, or use data=ptmap/images for class folders.")
-    if path.suffix.lower() == ".npy":
-        raise UserError(f"{path} has no labels, which episodes need. Use numpy.savez(path, features=..., labels=...).")
-    reader = {".npz": _read_npz, ".plk": _read_pickle, ".pkl": _read_pickle}.get(path.suffix.lower(), _read_table)
-    try:
-        return _checked(str(path), *reader(path))
-    except UserError:
-        raise
-    except (ValueError, TypeError, AttributeError, EOFError, zipfile.BadZipFile, pickle.UnpicklingError) as error:
-        raise UserError(f"{path} cannot be read as features: {error}. Save plain arrays with numpy.savez.") from error
+    return with_labels(str(path), read_stored(path))
 
 
-def _checked(source: str, features: np.ndarray, labels: np.ndarray) -> Labelled:
-    features, labels = np.asarray(features, np.float32), np.squeeze(labels)
-    if features.ndim != 2 or labels.shape != features.shape[:1] or not features.size:
+def with_labels(source: str, stored: Stored) -> Labelled:
+    if stored.labels is None:
         raise UserError(
-            f"{source} has features {features.shape} and labels {labels.shape}. They must be (n, width) and (n,)."
+            f"{source} has no labels. Give a table a column called label, or save with "
+            "numpy.savez(path, features=..., labels=...)."
         )
+    features, labels = stored.features, np.atleast_1d(np.squeeze(stored.labels))
+    if labels.shape != features.shape[:1]:
+        raise UserError(f"{source} has {len(features):,} items and labels of shape {labels.shape}. Give each item one.")
+    if (blank := np.flatnonzero(np.isin(labels.astype(str), ["", "nan"]))).size:
+        raise UserError(f"{source} has no label for items {listing(blank, most=5)}, from 0. Remove them.")
     if (bad := np.flatnonzero(~np.isfinite(features).all(axis=1))).size:
         raise UserError(
             f"{source} has missing or infinite features in items {listing(bad, most=5)}, from 0. Remove them."
@@ -75,11 +81,43 @@ def _checked(source: str, features: np.ndarray, labels: np.ndarray) -> Labelled:
     )
 
 
-def _read_npz(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def read_stored(path: Path, columns: list[str] | None = None) -> Stored:
+    """From a table, these `columns` if they are given."""
+    readers = {".npz": _read_npz, ".npy": _read_npy, ".plk": _read_pickle, ".pkl": _read_pickle}
+    try:
+        stored = readers[path.suffix.lower()](path) if path.suffix.lower() in readers else _read_table(path, columns)
+        features = np.atleast_2d(np.asarray(stored.features, np.float32))
+    except UserError:
+        raise
+    except (
+        ValueError,
+        TypeError,
+        AttributeError,
+        IndexError,
+        EOFError,
+        zipfile.BadZipFile,
+        pickle.UnpicklingError,
+    ) as error:
+        raise UserError(f"{path} cannot be read as features: {error}. Save plain arrays with numpy.savez.") from error
+    if features.ndim != 2 or not features.size:
+        raise UserError(f"{path} has features of shape {features.shape}. They must be (items, width).")
+    return stored._replace(features=features)
+
+
+def _read_npy(path: Path) -> Stored:
+    return Stored(np.load(path, allow_pickle=False))
+
+
+def _read_npz(path: Path) -> Stored:
     with np.load(path, allow_pickle=False) as arrays:
-        if not {"features", "labels"} <= set(arrays):
+        if "features" not in arrays:
             raise UserError(f"{path} holds {listing(arrays)}. It needs arrays called features and labels.")
-        return arrays["features"], arrays["labels"]
+        labels = arrays.get("labels")
+        if labels is not None and labels.dtype.kind in "iu" and "class_names" in arrays and labels.min() >= 0:
+            labels = arrays["class_names"].astype(str)[labels]
+        return Stored(
+            arrays["features"], labels.astype(str) if labels is not None and labels.dtype.kind == "S" else labels
+        )
 
 
 class _ArraysOnly(pickle.Unpickler):
@@ -90,20 +128,21 @@ class _ArraysOnly(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-def _read_pickle(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def _read_pickle(path: Path) -> Stored:
     with path.open("rb") as file:
         classes = _ArraysOnly(file).load()
-    return np.concatenate(list(classes.values())), np.repeat(list(classes), [len(each) for each in classes.values()])
+    sizes = [len(each) for each in classes.values()]
+    return Stored(np.concatenate(list(classes.values())), np.repeat(list(classes), sizes))
 
 
-def _read_table(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def _read_table(path: Path, columns: list[str] | None) -> Stored:
     from illposed.core.tables import read_table
 
     table = read_table(path)
     label = next((name for name in table.names if name.casefold() in LABEL_NAMES), None)
-    if label is None:
-        raise UserError(f"{path} needs a column called label. It has {listing(table.names)}.")
-    features = [table.numbers(name) for name in table.measured_names() if name != label]
-    if not features or (table.text(label) == "").any():
-        raise UserError(f"Every row of {path} needs a label and numeric features. Remove the rows that lack them.")
-    return np.stack(features, axis=1), table.categories(label)
+    if not (columns := columns or [name for name in table.measured_names() if name != label]):
+        raise UserError(f"{path} has no columns of numbers. It has {listing(table.names)}.")
+    labels = None
+    if label:  # each class is spelled as it first is
+        labels = table.text(label).groupby(table.categories(label)).transform("first").to_numpy(str)
+    return Stored(np.stack([table.numbers(name) for name in columns], axis=1), labels, columns)

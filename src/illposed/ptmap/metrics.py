@@ -1,4 +1,4 @@
-"""Accuracy over episodes."""
+"""Accuracy and calibration over episodes."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,30 @@ import numpy as np
 
 from illposed.core.protocol import Metric
 
+GAPS = tuple(f"gap_{tenth}" for tenth in range(10))
+
 
 def half_interval(accuracies: np.ndarray) -> float:
     """The field's 95 % interval of the mean: 1.96 sd / sqrt(episodes)."""
     return 1.96 * accuracies.std() / np.sqrt(len(accuracies))
 
 
+def calibration_gaps(confidence: np.ndarray, is_right: np.ndarray) -> dict[str, np.ndarray]:
+    """For (episodes, queries): in each tenth of confidence, the share of queries that are right less that expected."""
+    episodes, queries = confidence.shape
+    bins = np.minimum(confidence * len(GAPS), len(GAPS) - 1).astype(int) + len(GAPS) * np.arange(episodes)[:, None]
+    sums = np.bincount(bins.ravel(), (is_right - confidence).ravel(), episodes * len(GAPS))
+    return dict(zip(GAPS, sums.reshape(episodes, -1).T.astype(np.float32) / queries, strict=True))
+
+
+def calibration_error(*gaps: np.ndarray) -> float:
+    """Expected calibration error, over the queries of all episodes."""
+    return np.abs(np.mean(gaps, axis=1)).sum()
+
+
 def metrics(columns: Sequence[str]) -> list[Metric]:
     return [
         Metric("accuracy", ("accuracy",), np.mean, "higher", "%", matched_on=("episode",)),
         Metric("accuracy_ci95", ("accuracy",), half_interval, None, "%"),
+        Metric("ece", GAPS, calibration_error, "lower", matched_on=("episode",)),
     ]

@@ -1,61 +1,59 @@
-"""The power transform, and episodes held so that distances to class centres are cheap."""
+"""What is done to features before a task is solved: the power transform, and what base classes teach."""
+
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from illposed.core.errors import UserError
-
 OFFSET = 1e-6
-VALUES_IN_CACHE = 2**19
+SCATTER_CLASSES = 64  # BAVARDAGE sums the scatter of this many base classes
 
 
 class PowerTransform(nn.Module):
-    """v -> (v + 1e-6)^beta, or its logarithm at beta = 0, scaled to unit length."""
+    """v -> (v + 1e-6)^beta, or its logarithm at beta = 0, scaled to unit length along `dim`.
 
-    def __init__(self, beta: float = 0.5) -> None:
-        super().__init__()
-        self.beta = beta
-
-    def forward(self, features: Tensor) -> Tensor:
-        if self.beta != 1 and (lowest := features.min()) < 0:
-            raise UserError(
-                f"The features have negative values (down to {lowest:.3g}), and the power transform needs none.\n"
-                "Use features from after a ReLU, or turn the transform off with model.beta=1."
-            )
-        shifted = features + OFFSET
-        if self.beta == 0:
-            return nn.functional.normalize(shifted.log(), dim=-1)
-        # The length is dropped anyway, and dividing first keeps any power finite.
-        unit = shifted.amin(-1, keepdim=True) if self.beta < 0 else shifted.abs().amax(-1, keepdim=True)
-        return nn.functional.normalize((shifted / unit) ** self.beta, dim=-1)
-
-
-class Geometry:
-    """A batch of episodes, in which a class centre is a weighting of its episode's items.
-
-    Only inner products matter, so an episode with fewer items than features is reduced to its Gram matrix. A larger
-    one keeps its features, and costs time and memory in proportion to its items.
+    A negative value keeps its sign, or else each item is shifted up by its minimum. At beta <= 0 there is always the
+    shift, since a signed power would turn the order of the values around.
     """
 
-    def __init__(self, features: Tensor, rows: Tensor, support: int, centring: bool, reduce: bool = True) -> None:
-        self.support = support
-        episodes, items, width = *rows.shape, features.shape[1]
-        self.is_gram = reduce and items <= 2 * width
-        self.matrix = features.new_empty(episodes, items, items if self.is_gram else width)
-        step = max(1, VALUES_IN_CACHE // (items * width)) if features.is_cpu else episodes
-        for chunk, out in zip(rows.split(step), self.matrix.split(step), strict=True):
-            vectors = features.index_select(0, chunk.flatten()).view(len(chunk), items, width)
-            if centring:  # support and queries separately, as the authors' code does
-                for part in (vectors[:, :support], vectors[:, support:]):
-                    part -= part.mean(1, keepdim=True)
-                vectors /= vectors.norm(dim=-1, keepdim=True).clamp_min(1e-12)
-            if self.is_gram:
-                torch.bmm(vectors, vectors.mT, out=out)
-            else:
-                out.copy_(vectors)
+    def __init__(self, beta: float = 0.5, negatives: Literal["signed", "shift"] = "signed", dim: int = -1) -> None:
+        super().__init__()
+        self.beta, self.negatives, self.dim = beta, negatives, dim
 
-    def closeness(self, weights: Tensor) -> Tensor:
-        """From centres (episodes, ways, items) to (episodes, ways, queries): minus the squared distance, plus the
-        query's own squared length, which no assignment depends on."""
-        inner = weights @ self.matrix if self.is_gram else (weights @ self.matrix) @ self.matrix.mT
-        return 2 * inner[..., self.support :] - (inner * weights).sum(-1, keepdim=True)
+    def forward(self, features: Tensor) -> Tensor:
+        if self.negatives == "shift" or self.beta <= 0:
+            features = features - features.amin(self.dim, keepdim=True).clamp_max(0)
+        sizes = features.abs() + OFFSET
+        if self.beta == 0:
+            return nn.functional.normalize(sizes.log(), dim=self.dim)
+        # The length is dropped anyway, and dividing first keeps any power finite.
+        unit = sizes.amin(self.dim, keepdim=True) if self.beta < 0 else sizes.amax(self.dim, keepdim=True)
+        powers = (sizes / unit.detach()) ** self.beta
+        return nn.functional.normalize(torch.where(features < 0, -powers, powers), dim=self.dim)
+
+
+class BaseStatistics(nn.Module):
+    """The mean of the base classes, and a whitening of the scatter within them (Hu, Pateux and Gripon 2023)."""
+
+    mean: Tensor
+    whitening: Tensor
+
+    def __init__(self, mean: Tensor, whitening: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("mean", mean)
+        self.register_buffer("whitening", whitening)
+
+    @classmethod
+    def of(cls, features: Tensor, classes: Tensor, most_gain: float) -> "BaseStatistics":
+        """For transformed features (items, width), and each one's class as a number from 0."""
+        centred = nn.functional.normalize(features - features.mean(0), dim=1)
+        sums = centred.new_zeros(int(classes.max()) + 1, centred.shape[1]).index_add_(0, classes, centred)
+        within = centred - (sums / classes.bincount().unsqueeze(1))[classes]
+        variances, axes = torch.linalg.eigh((within.T @ within).cpu().double() * SCATTER_CLASSES / len(within))
+        return cls(features.mean(0), (axes * variances.clamp_min(most_gain**-2).rsqrt()).to(features))
+
+    def centred(self, features: Tensor) -> Tensor:
+        return nn.functional.normalize(features - self.mean, dim=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.centred(features) @ self.whitening

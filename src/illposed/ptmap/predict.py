@@ -1,4 +1,4 @@
-"""Labels for one task of the user's, with a run's settings."""
+"""Labels for one task of the user's."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,28 +8,64 @@ import numpy as np
 import torch
 
 from illposed.core.errors import UserError
-from illposed.core.saved import read_manifest
+from illposed.core.saved import read_manifest, read_weights
 from illposed.ptmap.config import KINDS
+from illposed.ptmap.module import Classifier
+from illposed.ptmap.network import BaseStatistics
+
+MOST_ROUNDS, MOST_COMPANY = 10, 1000  # of a leave-one-out estimate: rounds, and unlabelled items beside those left out
 
 
 class TaskPredictor:
-    def __init__(self, module: torch.nn.Module) -> None:
+    def __init__(self, module: Classifier) -> None:
         self.module = module
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        manifest = read_manifest(folder)
-        return cls(KINDS[manifest["kind"]](**manifest["config"]).build(None, 0))
+        manifest, weights = read_manifest(folder), read_weights(folder)
+        if manifest["method"] != "ptmap":
+            raise UserError(f"That is a run of {manifest['method']}. Give one of experiment=ptmap.")
+        if manifest["kind"] == "backbone":
+            raise UserError("That run is a backbone, and no classifier. Give its id as --backbone or data.backbone.")
+        if not (schema := {each.kind: each for each in KINDS}.get(manifest["kind"])):
+            raise UserError("That run used a classifier of your own, and a record's code is never imported.")
+        module = schema(**manifest["config"]).build()
+        if "base.mean" in weights:
+            module.base = BaseStatistics(weights["base.mean"], weights["base.whitening"])
+        module.load_state_dict(weights)
+        module.origin = manifest["features"]
+        return cls(module)
+
+    def probabilities(
+        self, support: np.ndarray, classes: np.ndarray, queries: np.ndarray, counts: Any = None
+    ) -> np.ndarray:
+        """(queries, ways), for feature rows and the support's classes as numbers from 0."""
+        if self.module.config.is_told_counts != (counts is not None):
+            raise UserError("A model with known_counts needs `counts` for each class, and no other model takes them.")
+        features = torch.from_numpy(np.concatenate([support, queries], dtype=np.float32))
+        shares = None if counts is None else torch.tensor(np.array([counts]) * len(queries) / np.sum(counts))
+        return self.module(features, torch.arange(len(features))[None], torch.from_numpy(classes), shares)[0].T.numpy()
 
     def predict(self, model_input: Mapping[str, Any]) -> np.ndarray:
         """A label for each row of `queries`, given the feature rows `support` and their `labels`."""
-        names, labels = np.unique(model_input["labels"], return_inverse=True)
-        features = torch.from_numpy(np.concatenate([model_input["support"], model_input["queries"]], dtype=np.float32))
-        scores = self.module(features, torch.arange(len(features))[None], torch.from_numpy(labels))
-        return names[scores[0].argmax(0).numpy()]
+        names, classes = np.unique(model_input["labels"], return_inverse=True)
+        found = self.probabilities(model_input["support"], classes, model_input["queries"], model_input.get("counts"))
+        return names[found.argmax(1)]
+
+    def leave_one_out(self, support: np.ndarray, classes: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        """Whether labelled items are labelled rightly when hidden among the queries, one of each class at a time."""
+        generator, sizes, results = np.random.default_rng(0), np.bincount(classes), [np.zeros(0, bool)]
+        members = [generator.permutation(np.flatnonzero(classes == each)) for each in np.flatnonzero(sizes > 1)]
+        company = queries[generator.permutation(len(queries))[:MOST_COMPANY]]
+        for turn in range(min(sizes.max(), MOST_ROUNDS) if members else 0):
+            hidden = [rows[turn] for rows in members if turn < len(rows)]
+            kept = np.delete(support, hidden, axis=0), np.delete(classes, hidden)
+            found = self.probabilities(*kept, np.concatenate([support[hidden], company]))
+            results.append(found[: len(hidden)].argmax(1) == classes[hidden])
+        return np.concatenate(results)
 
     def predict_files(self, source: Path, destination: Path) -> str:
         raise UserError(
-            "A PT+MAP run learns nothing to predict from: it needs labelled items with each task.\n"
-            "From Python, give mlflow.pyfunc.load_model(RUN/model).predict the arrays support, labels and queries."
+            "A PT+MAP run needs labelled items with each task. Give both kinds: "
+            "illposed classify LABELLED UNLABELLED -o labels.csv --run RUN"
         )

@@ -1,0 +1,11 @@
+# @package _global_
+# Trains a backbone on CIFAR-FS's base classes alone.
+defaults:
+  - override /model: ptmap/resnet12
+  - override /data: ptmap/cifar_fs
+
+data:
+  backbone: null
+  image_size: 32
+  base_items: null
+  val_episodes: 500

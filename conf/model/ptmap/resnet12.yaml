@@ -1,0 +1,15 @@
+# A backbone to train on base classes, by SGD with both losses throughout, as EASY does (Bendou et al. 2022).
+_target_: illposed.ptmap.config.TrainingConfig
+steps: 60000
+embedded_steps: null
+architecture: resnet12
+width: 64  # of the usual network; the cost goes with its square
+batch_size: 128
+optimiser: sgd
+learning_rate: 0.1
+schedule: cosine
+weight_decay: 5.0e-4
+rotation: 0.5    # the weight of the rotation loss
+mixup_from: 0.0  # the share of the budget after which half of each batch is mixed
+least_area: 0.3  # of a random crop
+jitter: 0.4

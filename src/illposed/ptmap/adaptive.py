@@ -1,0 +1,136 @@
+"""Soft k-means that is told no class counts. A small network decides, class by class, what to trust.
+
+Each round scores a query against a class by a weighted sum of similarities: to the class's support, to its centre
+with the query itself left out, and through the query's neighbours. The weights, a bias, and how far the queries may
+move the centre come from a few summaries of the class and the task, such as how equal the counts now look, and whether
+a class's queries still resemble its support. None knows the features' width, so one network serves every backbone.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from illposed.ptmap.geometry import Geometry
+
+ROUNDS, NEIGHBOURS, NEAREST = 8, 8, 3
+SUMMARIES, SIMILARITIES, HIDDEN = 21, 10, 32
+MOST_QUERIES, MOST_WAYS, MOST_SHOTS = 1000, 40, 20  # that the network was tuned on; more count as this many
+TINY, SHARPNESS = 1e-6, 4.0
+
+
+class Centres:
+    """Inner products of centres (episodes, ways, items), and what follows from them."""
+
+    def __init__(self, geometry: Geometry, weights: Tensor) -> None:
+        self.weights, self.support = weights / weights.sum(2, keepdim=True).clamp_min(TINY), geometry.support
+        self.inner = geometry.inner(self.weights)
+        self.between = self.inner @ self.weights.mT  # (episodes, ways, ways)
+        self.to_middle, self.middle = self.between.mean(2, keepdim=True), self.between.mean((1, 2), keepdim=True)
+        self.squares = self.between.diagonal(dim1=1, dim2=2).unsqueeze(2)
+        self.radii = (self.squares - 2 * self.to_middle + self.middle).clamp_min(TINY)  # squared, from the middle
+        self.item_radii = (1 - 2 * self.inner.mean(1, keepdim=True) + self.middle).clamp_min(TINY)
+
+    def similarities(self) -> list[Tensor]:
+        """Each query to each centre less that query: closeness, and cosines about the middle and about the origin."""
+        own, inner = self.weights[..., self.support :], self.inner[..., self.support :]
+        query_to_middle, rest = inner.mean(1, keepdim=True), 1 - own
+        squares = ((self.squares - 2 * own * inner + own.square()) / rest.square()).clamp_min(TINY)
+        inner, to_middle = (inner - own) / rest, (self.to_middle - own * query_to_middle) / rest
+        radii = (squares - 2 * to_middle + self.middle).clamp_min(TINY) * self.item_radii[..., self.support :]
+        closeness, cosine = inner - squares / 2, inner * squares.rsqrt()
+        scale = (self.radii.mean(1, keepdim=True) * self.item_radii.mean(2, keepdim=True)).rsqrt()
+        return [
+            ((closeness - closeness.mean(1, keepdim=True)) * scale).clamp(-3, 3),
+            ((inner - to_middle - query_to_middle + self.middle) * radii.rsqrt()).clamp(-1, 1),
+            ((cosine - cosine.mean(1, keepdim=True)) * scale).clamp(-3, 3),
+        ]
+
+    def crowding(self) -> Tensor:
+        """The cosine, about the middle, of each centre and its nearest other."""
+        cosines = (self.between - self.to_middle - self.to_middle.mT + self.middle) * (
+            self.radii * self.radii.mT
+        ).rsqrt()
+        return (cosines - 3 * torch.eye(cosines.shape[1], device=cosines.device)).amax(2, keepdim=True).clamp(-1, 1)
+
+
+class AdaptiveMeans(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.gate = nn.Sequential(
+            nn.Linear(SUMMARIES, HIDDEN),
+            nn.Tanh(),
+            nn.Linear(HIDDEN, HIDDEN),
+            nn.Tanh(),
+            nn.Linear(HIDDEN, SIMILARITIES + 2),
+        )
+
+    def forward(self, geometry: Geometry, support: Tensor, has_base: bool) -> Tensor:
+        """Logits (episodes, ways, queries), for the one-hot support (episodes, ways, support)."""
+        episodes, ways, _ = support.shape
+        queries = geometry.queries
+        shares = support.new_zeros(episodes, ways, queries)  # of each query, in each class
+        anchors = centres = Centres(geometry, torch.cat([support, shares], dim=2))
+        to_support, neighbours = anchors.similarities(), geometry.neighbours(NEIGHBOURS)
+        sizes = (min(queries, MOST_QUERIES), min(ways, MOST_WAYS))
+        fixed = [support.new_tensor(value) for value in (*(math.log(size) / 3 - 1 for size in sizes), float(has_base))]
+        fixed += [
+            support.sum(2, keepdim=True).clamp_max(MOST_SHOTS).log() - 1,
+            anchors.crowding(),
+            _ratio(anchors.radii),
+        ]
+        fixed += [_log(anchors.item_radii.mean(2, keepdim=True)) + 1, *_contrast(to_support[1])]
+        for number in range(ROUNDS):
+            to_centre = centres.similarities()
+            votes = _votes(torch.cat([support, shares], dim=2), neighbours)
+            summaries = [*fixed, support.new_tensor(1 / (1 + number)), *_counts(shares), centres.crowding()]
+            summaries += [_ratio(centres.radii), _log(centres.radii.mean(1, True) / centres.item_radii.mean(2, True))]
+            summaries += [_among(shares, each) for each in (to_support[1], to_centre[1], shares, votes[0])]
+            summaries += [to_centre[1].amax(1, keepdim=True).mean(2, keepdim=True)]
+            *weights, bias, pull = self.gate(torch.cat(torch.broadcast_tensors(*summaries), dim=2)).split(1, dim=2)
+            logits = bias
+            similarities = [*to_support, *to_centre, *votes, shares, to_centre[1].relu().square()]
+            for weight, similarity in zip(weights, similarities, strict=True):
+                logits = torch.addcmul(logits, weight, similarity)
+            logits = SHARPNESS * logits
+            shares = logits.softmax(1)
+            if number < ROUNDS - 1:
+                centres = Centres(geometry, torch.cat([support, shares * 2 * pull.sigmoid()], dim=2))
+        return logits
+
+
+def _votes(shares: Tensor, neighbours: Tensor) -> list[Tensor]:
+    """The mean share of each query's nearest few neighbours, and of them all."""
+    total, means = shares.new_zeros(()), {}
+    for rank, places in enumerate(neighbours.unbind(2), 1):
+        total = total + shares.gather(2, places.unsqueeze(1).expand(-1, shares.shape[1], -1))
+        if rank in (min(NEAREST, neighbours.shape[2]), neighbours.shape[2]):
+            means[rank] = total / rank
+    return [means[min(means)], means[max(means)]]
+
+
+def _counts(shares: Tensor) -> list[Tensor]:
+    """Each class's count, that over the mean count, and how unequal those are."""
+    counts = shares.sum(2, keepdim=True)
+    relative = (counts + 0.5) / (counts.mean(1, keepdim=True) + 0.5)
+    unevenness = ((relative - 1).square().mean(1, keepdim=True) + 0.01).clamp_max(10).log() / 2 + 1
+    return [counts.clamp_max(MOST_QUERIES / 5).log1p() / 2 - 1, _log(relative), unevenness]
+
+
+def _contrast(cosines: Tensor) -> list[Tensor]:
+    """How far a query's best class stands above its second, and above the usual scatter: marks of good features."""
+    best, second = cosines.topk(2, dim=1).values.mean(2, keepdim=True).split(1, dim=1)
+    return [_log(best - second + 0.01) + 2, best / (cosines.square().mean((1, 2), keepdim=True) + TINY).sqrt() - 1.5]
+
+
+def _among(shares: Tensor, values: Tensor) -> Tensor:
+    """The mean over each class's queries."""
+    return (shares * values).sum(2, keepdim=True) / (shares.sum(2, keepdim=True) + 0.1)
+
+
+def _ratio(values: Tensor) -> Tensor:
+    return _log(values / values.mean(1, keepdim=True))
+
+
+def _log(values: Tensor) -> Tensor:
+    return values.log().clamp(-4, 4)

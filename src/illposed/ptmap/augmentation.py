@@ -1,0 +1,24 @@
+"""Random crops, flips and colour jitter for a whole batch at once, on its device."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample
+
+WIDEST = math.log(4 / 3)
+
+
+def augmented(images: Tensor, least_area: float, jitter: float, generator: torch.Generator) -> Tensor:
+    """(images, 3, size, size) in 0 to 1, and so is the result."""
+    draws = 2 * torch.rand(8, len(images), generator=generator, device=images.device) - 1
+    area, aspect, across, down, flip, *colours = draws
+    side, stretch = (1 - (1 - least_area) * area.abs()).sqrt(), (aspect * WIDEST / 2).exp()
+    width, height, zero = (side * stretch).clamp_max(1), (side / stretch).clamp_max(1), torch.zeros_like(area)
+    crops = torch.stack([width.copysign(flip), zero, across * (1 - width), zero, height, down * (1 - height)], dim=1)
+    grid = affine_grid(crops.view(-1, 2, 3), list(images.shape), align_corners=False)
+    images = grid_sample(images, grid, padding_mode="border", align_corners=False)
+    brightness, contrast, saturation = (1 + jitter * each.view(-1, 1, 1, 1) for each in colours)
+    images = (images * brightness).clamp_(0, 1)
+    images = images.mean((1, 2, 3), keepdim=True).lerp(images, contrast)
+    return images.mean(1, keepdim=True).lerp(images, saturation).clamp_(0, 1)
