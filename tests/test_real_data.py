@@ -1,11 +1,13 @@
 """Accuracy on real data, with budgets in steps. Speed belongs to the benchmarks."""
 
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+from PIL import Image
 
 from illposed.mdn.metrics import mdsa
 
@@ -93,3 +95,31 @@ def test_noisy_targets_denoise_kodak(cli, real_data, noise, before, after):
     ).run.result["metrics"]
     assert metrics["test/input_psnr"] == pytest.approx(before, abs=0.02)
     assert metrics["test/psnr"] > after
+
+
+@pytest.mark.parametrize(
+    ("shots", "dirichlet", "least"), [(1, "null", 88), (5, "null", 91.5), (1, 2, 84.5), (5, 2, 90)]
+)
+def test_the_best_classifier_needs_no_class_counts(cli, real_data, shots, dirichlet, least):
+    files = [
+        f"data.{key}={real_data}/cifar_fs/resnet18_{part}.npz"
+        for key, part in (("path", "novel"), ("base_path", "base"))
+    ]
+    episodes = [f"data.shots={shots}", f"data.dirichlet={dirichlet}", "tracking=none"]
+    metrics = cli("run", "experiment=ptmap", "data=ptmap/features", *files, *episodes).run.result["metrics"]
+    assert metrics["test/accuracy"] > least
+    assert metrics["test/ece"] < 0.05
+
+
+@pytest.mark.parametrize("options", [[], ["--backbone", "facebook/dinov2-small"]])
+def test_classify_labels_photographs_through_dinov2(cli, real_data, options):
+    for name, count in (("fox", 30), ("rocket", 8), ("table", 0)):
+        with Image.open(real_data / f"cifar_fs/novel/{name}.webp") as sheet:
+            for number in range(2 + count):
+                file = Path(f"known/{name}/{number}.png" if number < 2 else f"new/{name} {number}.png")
+                file.parent.mkdir(parents=True, exist_ok=True)
+                row, column = divmod(number, 25)
+                sheet.crop((32 * column, 32 * row, 32 * column + 32, 32 * row + 32)).save(file)
+    assert cli("classify", "known", "new", "-o", "labels.csv", "--image-size", 112, *options).code == 0
+    labels = pd.read_csv("labels.csv")
+    assert np.mean(labels.item.str.split().str[0] == labels.label) > 0.9

@@ -66,6 +66,12 @@ def test_feature_files_of_each_kind_give_the_same_labels(cli, clusters):
     assert found.item.tolist() == list(range(324))
     assert np.mean(found.label == names[labels[~known]]) > 0.7
 
+    lines = Path("new.csv").read_text(encoding="utf-8").splitlines()
+    Path("gap.csv").write_text("\n".join([lines[0], "," * 63, *lines[1:]]), encoding="utf-8")
+    assert "1 cannot be read" in cli("classify", "known.csv", "gap.csv", "-o", "c.csv").out
+    assert pd.read_csv("c.csv").label[1:].tolist() == found.label.tolist()
+    np.savetxt("bare.csv", features, delimiter=",")
+    assert cli("classify", "known.npz", "bare.csv", "-o", "c.csv").refused("names its columns")
     np.save("narrow.npy", features[:, :9])
     np.savez("one.npz", features=features[:3], labels=labels[:3])
     assert cli("classify", "known.npz", "narrow.npy", "-o", "c.csv").refused("64 features", "one backbone")

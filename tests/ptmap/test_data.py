@@ -100,3 +100,10 @@ def test_draws_without_replacement_are_uniform():
     drawn, counts = np.unique(distinct(np.random.default_rng(0), np.full(6000, 4), 3), axis=0, return_counts=True)
     assert list(map(tuple, drawn)) == list(itertools.permutations(range(4), 3))
     assert stats.chisquare(counts).pvalue > 0.01
+
+
+def test_validation_takes_fewer_ways_if_it_must_and_shared_classes_are_labelled():
+    test, val = (Labelled("a set", [name], np.array(list(name)).repeat(20), None) for name in ("abcdef", "xyf"))
+    data = DigitsConfig(ways=6).build_from({"path": test, "val_path": val})
+    assert data.val.sampler.config.ways == 3
+    assert data.notes[0].startswith("Overlap: data.val_path has the test classes f,")

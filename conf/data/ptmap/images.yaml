@@ -5,4 +5,4 @@ defaults:
 _target_: illposed.ptmap.config.ImagesConfig
 backbone: resnet18.a1_in1k  # a timm or Hugging Face name, or a backbone run's id
 image_size: null            # by default, the backbone's own, up to 224
-base_items: 60              # of each base class
+base_items: 60              # of each base class, for its statistics; training takes all

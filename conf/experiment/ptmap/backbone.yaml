@@ -7,5 +7,4 @@ defaults:
 data:
   backbone: null
   image_size: 32
-  base_items: null
   val_episodes: 500

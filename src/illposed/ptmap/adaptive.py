@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from illposed.ptmap.geometry import Geometry
 
 ROUNDS, NEIGHBOURS, NEAREST = 8, 8, 3
-SUMMARIES, SIMILARITIES, HIDDEN = 21, 10, 32
-MOST_QUERIES, MOST_WAYS, MOST_SHOTS = 1000, 40, 20  # that the network was tuned on; more count as this many
+SUMMARIES, SIMILARITIES, HIDDEN = 22, 11, 32
+MOST_QUERIES, MOST_WAYS, MOST_SHOTS = 1000, 100, 15  # that the network was tuned on; more count as this many
 TINY, SHARPNESS = 1e-6, 4.0
 
 
@@ -70,33 +70,52 @@ class AdaptiveMeans(nn.Module):
         episodes, ways, _ = support.shape
         queries = geometry.queries
         shares = support.new_zeros(episodes, ways, queries)  # of each query, in each class
-        anchors = centres = Centres(geometry, torch.cat([support, shares], dim=2))
-        to_support, neighbours = anchors.similarities(), geometry.neighbours(NEIGHBOURS)
-        sizes = (min(queries, MOST_QUERIES), min(ways, MOST_WAYS))
-        fixed = [support.new_tensor(value) for value in (*(math.log(size) / 3 - 1 for size in sizes), float(has_base))]
-        fixed += [
-            support.sum(2, keepdim=True).clamp_max(MOST_SHOTS).log() - 1,
-            anchors.crowding(),
-            _ratio(anchors.radii),
-        ]
-        fixed += [_log(anchors.item_radii.mean(2, keepdim=True)) + 1, *_contrast(to_support[1])]
+        (fixed, to_support), neighbours = _from_support(geometry, support, has_base), geometry.neighbours(NEIGHBOURS)
+        pull = support.new_zeros(())
         for number in range(ROUNDS):
-            to_centre = centres.similarities()
             votes = _votes(torch.cat([support, shares], dim=2), neighbours)
-            summaries = [*fixed, support.new_tensor(1 / (1 + number)), *_counts(shares), centres.crowding()]
-            summaries += [_ratio(centres.radii), _log(centres.radii.mean(1, True) / centres.item_radii.mean(2, True))]
-            summaries += [_among(shares, each) for each in (to_support[1], to_centre[1], shares, votes[0])]
-            summaries += [to_centre[1].amax(1, keepdim=True).mean(2, keepdim=True)]
-            *weights, bias, pull = self.gate(torch.cat(torch.broadcast_tensors(*summaries), dim=2)).split(1, dim=2)
-            logits = bias
-            similarities = [*to_support, *to_centre, *votes, shares, to_centre[1].relu().square()]
-            for weight, similarity in zip(weights, similarities, strict=True):
-                logits = torch.addcmul(logits, weight, similarity)
-            logits = SHARPNESS * logits
+            summaries = [*fixed, support.new_tensor(1 / (1 + number))]
+            weights = torch.cat([support, shares * pull], dim=2)
+            logits, pull = self._round(summaries, to_support, Centres(geometry, weights), votes, shares)
             shares = logits.softmax(1)
-            if number < ROUNDS - 1:
-                centres = Centres(geometry, torch.cat([support, shares * 2 * pull.sigmoid()], dim=2))
         return logits
+
+    def _round(
+        self, given: list[Tensor], to_support: list[Tensor], centres: Centres, votes: list[Tensor], shares: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """New logits, and the weight of each class's queries in its next centre."""
+        to_centre = centres.similarities()
+        cosines, scatter = to_centre[1], _scatter(to_centre[1])
+        summaries = [*given, *_counts(shares), centres.crowding(), _ratio(centres.radii), _log(scatter) + 1.5]
+        summaries += [_log(centres.radii.mean(1, True) / centres.item_radii.mean(2, True))]
+        summaries += [_among(shares, each) for each in (to_support[1], cosines, shares, votes[0])]
+        summaries += [cosines.amax(1, keepdim=True).mean(2, keepdim=True)]
+        *weights, logits, pull = self.gate(torch.cat(torch.broadcast_tensors(*summaries), dim=2)).split(1, dim=2)
+        weights[-1] = weights[-1] / (4 * scatter)
+        similarities = [*to_support, *to_centre, *votes, shares, cosines.relu().square(), cosines]
+        for weight, similarity in zip(weights, similarities, strict=True):
+            logits = torch.addcmul(logits, weight, similarity)
+        return SHARPNESS * logits, 2 * pull.sigmoid()
+
+
+def _from_support(geometry: Geometry, support: Tensor, has_base: bool) -> tuple[list[Tensor], list[Tensor]]:
+    """The summaries and the similarities that no round changes."""
+    centres = Centres(geometry, nn.functional.pad(support, (0, geometry.queries)))
+    similarities, sizes = (
+        centres.similarities(),
+        (min(geometry.queries, MOST_QUERIES), min(support.shape[1], MOST_WAYS)),
+    )
+    summaries = [support.new_tensor(value) for value in (*(math.log(size) / 3 - 1 for size in sizes), float(has_base))]
+    summaries += [
+        support.sum(2, keepdim=True).clamp_max(MOST_SHOTS).log() - 1,
+        centres.crowding(),
+        _ratio(centres.radii),
+    ]
+    return [*summaries, _log(centres.item_radii.mean(2, keepdim=True)) + 1, *_contrast(similarities[1])], similarities
+
+
+def _scatter(cosines: Tensor) -> Tensor:
+    return (cosines.square().mean((1, 2), keepdim=True) + 1e-4).sqrt()
 
 
 def _votes(shares: Tensor, neighbours: Tensor) -> list[Tensor]:
@@ -120,7 +139,7 @@ def _counts(shares: Tensor) -> list[Tensor]:
 def _contrast(cosines: Tensor) -> list[Tensor]:
     """How far a query's best class stands above its second, and above the usual scatter: marks of good features."""
     best, second = cosines.topk(2, dim=1).values.mean(2, keepdim=True).split(1, dim=1)
-    return [_log(best - second + 0.01) + 2, best / (cosines.square().mean((1, 2), keepdim=True) + TINY).sqrt() - 1.5]
+    return [_log(best - second + 0.01) + 2, _log((best / _scatter(cosines)).clamp_min(0.1))]
 
 
 def _among(shares: Tensor, values: Tensor) -> Tensor:

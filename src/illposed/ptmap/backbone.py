@@ -35,6 +35,7 @@ def read_class_folders(root: Path, backbone: str | None, size: int | None, files
         values = cached_features(items, found, backbone, size, device)
         for place in np.flatnonzero(np.isnan(values).any(axis=1)):
             read_rgb(found[place])  # says why
+            raise UserError(f"{backbone} gives no finite features for {found[place]}. Remove it, or try again.")
         return values
 
     return Labelled(str(root), items, labels, features)
@@ -43,7 +44,7 @@ def read_class_folders(root: Path, backbone: str | None, size: int | None, files
 def _pixels(files: list[Path], size: int) -> np.ndarray:
     """(images, 3, size, size) bytes, from the middle of each."""
     if 3 * len(files) * size**2 > MOST_BYTES:
-        raise UserError(f"{len(files):,} images of {size} pixels take over 16 GB. Lower data.image_size or base_items.")
+        raise UserError(f"{len(files):,} images of {size} pixels take over 16 GB. Lower data.image_size.")
     pixels = np.empty((len(files), size, size, 3), np.uint8)
     for place, file in enumerate(progress(files, "images")):
         pixels[place] = np.asarray(ImageOps.fit(Image.fromarray(read_rgb(file)), (size, size)))
@@ -53,13 +54,21 @@ def _pixels(files: list[Path], size: int) -> np.ndarray:
 def cached_features(items: list[str], files: list[Path], backbone: str, size: int | None, device: str) -> np.ndarray:
     """By the digests of the images, the weights and the code, so that a sweep extracts once."""
     makers = [pretrained.weights_file(backbone), *map(Path, (__file__, images.__file__, pretrained.__file__))]
+    makers.append(Path(__file__).with_name("resnets.py"))
     key = digest_of([items, backbone, size, device.partition(":")[0], [file_digest(file) for file in makers]])
     file = outputs_root() / "cache" / "features" / f"{key}.npy"
     file.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(file.with_suffix(".lock")):
-        if not file.exists():
-            with replacing(file) as draft:
-                np.save(draft, extract(files, backbone, size, device))
+        kept = np.load(file) if file.exists() else None
+        # A file that could not be read may be readable now.
+        missing = np.arange(len(files)) if kept is None else np.flatnonzero(np.isnan(kept).any(axis=1))
+        if kept is not None and not missing.size:
+            return kept
+        found = extract([files[place] for place in missing], backbone, size, device)
+        if kept is not None:
+            kept[missing] = found
+        with replacing(file) as draft:
+            np.save(draft, found if kept is None else kept)
     return np.load(file)
 
 

@@ -15,7 +15,7 @@ from illposed.core.images import find_images
 from illposed.core.places import located
 from illposed.core.tables import from_frame, write_table
 from illposed.ptmap.backbone import cached_features, read_class_folders
-from illposed.ptmap.config import AdaptiveConfig
+from illposed.ptmap.config import AdaptiveConfig, MapConfig
 from illposed.ptmap.features import read_stored, with_labels
 from illposed.ptmap.review import write_review
 
@@ -57,6 +57,8 @@ def classify(
     write_table(from_frame(labels[["item", "label"]]), labels[["confidence"]], output)
 
     lines = [f"Labelled {usable.sum():,} items, from {len(classes):,} labels in {len(names):,} classes."]
+    if isinstance(predictor.module.config, MapConfig):
+        lines.append("PT+MAP gives each class an equal share of them. Leave --run out unless that is true.")
     if not usable.all():
         lines.append(f"{np.sum(~usable):,} cannot be read, and have no label: {listing(labels.item[~usable], most=3)}.")
     if len(rightly := predictor.leave_one_out(task.support, classes, queries)):
@@ -81,13 +83,15 @@ def _check_places(labelled: Path, unlabelled: Path, output: Path) -> None:
 
 
 def _backbone(predictor: TaskPredictor, backbone: str | None, size: int | None) -> tuple[str, int | None]:
-    """Statistics of base classes hold for the backbone that made them, and for no other."""
-    own = predictor.module.origin
-    if predictor.module.base is not None and own and backbone not in (None, own["backbone"]):
-        raise UserError(f"That run holds base features of {own['backbone']}. Leave --backbone out.")
-    if predictor.module.base is not None and not own and not backbone:
+    """Statistics of base classes hold for the backbone and the size that made them, and for no other."""
+    own, has_base = predictor.module.origin, predictor.module.base is not None
+    if has_base and not own and not backbone:
         raise UserError("That run holds base features from a file. Name the backbone that made them with --backbone.")
-    return backbone or own.get("backbone", BACKBONE), size or (None if backbone else own.get("image_size"))
+    backbone = backbone or own.get("backbone", BACKBONE)
+    size = size or (own["image_size"] if backbone == own.get("backbone") else None)
+    if has_base and own and (backbone, size) != (own["backbone"], own["image_size"]):
+        raise UserError(f"That run holds base features of {own['backbone']}. Leave --backbone and --image-size out.")
+    return backbone, size
 
 
 def _from_images(labelled: Path, unlabelled: Path, backbone: str, size: int | None) -> Task:
@@ -115,7 +119,7 @@ def _apart(path: Path, other: Path) -> list[Path]:
 
 def _from_features(labelled: Path, unlabelled: Path) -> Task:
     stored = read_stored(labelled)
-    labels, queries = with_labels(str(labelled), stored).labels, read_stored(unlabelled, stored.columns).features
+    labels, queries = with_labels(str(labelled), stored).labels, read_stored(unlabelled, stored).features
     if queries.shape[1] != stored.features.shape[1]:
         raise UserError(
             f"{labelled} has {stored.features.shape[1]} features, and {unlabelled} {queries.shape[1]}. "

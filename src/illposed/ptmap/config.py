@@ -53,14 +53,16 @@ class EpisodesConfig(DataConfig):
 
     def build_from(self, sets: dict[str, Labelled], *notes: str) -> EpisodeData:
         """`sets` has `path`, and may have `val_path` and `base_path`."""
-        from illposed.ptmap.episodes import check_apart, samplers
+        from illposed.ptmap.episodes import check_apart, samplers, shared_classes
 
         test, val = samplers(self, sets["path"], sets.get("val_path"))  # first, so that mistakes are told at once
         if base := sets.get("base_path"):
             check_apart(base, "data.base_path", sets["path"])
+        others = [key for key in sets if key != "path"]
+        overlaps = [note for key in others for note in shared_classes(sets[key], f"data.{key}", sets["path"])]
         from illposed.ptmap.data import EpisodeData
 
-        return EpisodeData(test, val, base, notes)
+        return EpisodeData(test, val, base, [*notes, *overlaps])
 
 
 class FeaturesConfig(EpisodesConfig):
@@ -79,7 +81,7 @@ class BackboneConfig(EpisodesConfig):
 
     backbone: Text | None = "resnet18.a1_in1k"
     image_size: Annotated[int, Field(ge=16, le=1024)] | None = None
-    base_items: PositiveInt | None = 60
+    base_items: PositiveInt = 60
 
     def folders(self) -> dict[str, Path]:
         return super().inputs()
@@ -89,7 +91,7 @@ class BackboneConfig(EpisodesConfig):
         return self.folders() | ({"backbone": weights} if weights else {})
 
     def files(self, path: Path) -> list[Path]:
-        if path == self.folders().get("base_path"):
+        if self.backbone and path == self.folders().get("base_path"):
             classes = itertools.groupby(image_files(path), lambda file: file.parent)
             return [file for _, files in classes for file in itertools.islice(files, self.base_items)]
         return image_files(path) if path.is_dir() else [path]

@@ -41,7 +41,7 @@ class EpisodeData(Data):
             *notes,
             f"Test: {config.episodes:,} {config.ways}-way {config.shots}-shot episodes from {test.summary}",
         ]
-        notes += [f"Validation: {val.summary}"] if val else []
+        notes += [f"Validation: {val.config.ways} ways from {val.summary}"] if val else []
         notes += [f"Base: {len(base.labels):,} items of {base.source}"] if base else []
         super().__init__(None, EpisodeBatches(val) if val else None, EpisodeBatches(test), notes)
 
@@ -50,5 +50,6 @@ class EpisodeData(Data):
         if stage == "fit" and self.base:
             arrays = self.base.features("cpu"), np.unique(self.base.labels, return_inverse=True)[1]
             self.train = tuple(map(torch.from_numpy, arrays))
+            self.test.load(self.trainer.strategy.root_device)  # a broken image must not wait until training is over
         if batches := self.test if stage == "test" else self.val:
             batches.load(self.trainer.strategy.root_device)

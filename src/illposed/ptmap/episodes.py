@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from illposed.core.errors import UserError
+from illposed.core.errors import UserError, listing
 from illposed.ptmap.config import EpisodesConfig
 from illposed.ptmap.features import Labelled
 
@@ -40,12 +40,19 @@ def samplers(config: EpisodesConfig, test: Labelled, val: Labelled | None) -> tu
         val, val_classes, test_classes = test, shuffled[:count], shuffled[count:]
     elif val:
         check_apart(val, "data.val_path", test)
-    return Sampler(config, test, test_classes, TEST), Sampler(config, val, val_classes, VALIDATION) if val else None
+    fewer = config.model_copy(update={"ways": max(2, min(config.ways, len(val_classes)))})
+    return Sampler(config, test, test_classes, TEST), Sampler(fewer, val, val_classes, VALIDATION) if val else None
 
 
 def check_apart(other: Labelled, key: str, test: Labelled) -> None:
-    if (shared := len(set(other.items) & set(test.items))) > MOST_SHARED * len(other.items):
+    if (shared := len(set(other.items) & set(test.items))) > MOST_SHARED * min(len(other.items), len(test.items)):
         raise UserError(f"{shared:,} items of {key} are test items too. Give other classes, or leave it out.")
+
+
+def shared_classes(other: Labelled, key: str, test: Labelled) -> list[str]:
+    """A note, if any. Classes that are only numbered tell nothing."""
+    names = sorted(name for name in map(str, set(other.labels) & set(test.labels)) if not name.isdigit())
+    return [f"Overlap: {key} has the test classes {listing(names, most=3)}, which flatters the scores"] * bool(names)
 
 
 def class_rows(labelled: Labelled) -> list[np.ndarray]:
@@ -73,6 +80,8 @@ class Sampler:
         self.summary = f"{len(self.classes):,} classes and {sum(map(len, self.classes)):,} items of {labelled.source}"
         if small := len(sizes) - len(self.classes):
             self.summary += f"; {small:,} classes with fewer than {needed} items are left out"
+        if config.dirichlet and (room := min(map(len, self.classes)) - config.shots) < config.ways * config.queries:
+            self.summary += f"; a small class can give only {room} queries, which limits the imbalance"
         episodes = config.episodes if stream == TEST else min(config.episodes, config.val_episodes)
         self.starts = range(0, episodes, max(1, ITEMS_IN_A_BATCH // (config.ways * needed)))
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import re
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -81,11 +82,11 @@ def with_labels(source: str, stored: Stored) -> Labelled:
     )
 
 
-def read_stored(path: Path, columns: list[str] | None = None) -> Stored:
-    """From a table, these `columns` if they are given."""
+def read_stored(path: Path, like: Stored | None = None) -> Stored:
+    """Unlabelled items are read `like` the labelled ones: a table by the same columns, and with its empty rows."""
     readers = {".npz": _read_npz, ".npy": _read_npy, ".plk": _read_pickle, ".pkl": _read_pickle}
     try:
-        stored = readers[path.suffix.lower()](path) if path.suffix.lower() in readers else _read_table(path, columns)
+        stored = readers[path.suffix.lower()](path) if path.suffix.lower() in readers else _read_table(path, like)
         features = np.atleast_2d(np.asarray(stored.features, np.float32))
     except UserError:
         raise
@@ -135,10 +136,12 @@ def _read_pickle(path: Path) -> Stored:
     return Stored(np.concatenate(list(classes.values())), np.repeat(list(classes), sizes))
 
 
-def _read_table(path: Path, columns: list[str] | None) -> Stored:
+def _read_table(path: Path, like: Stored | None) -> Stored:
     from illposed.core.tables import read_table
 
-    table = read_table(path)
+    table, columns = read_table(path, every_row=like is not None), like.columns if like else None
+    if any(re.fullmatch(r"-?[0-9]+[.,][0-9]+(e.*)?", name, re.IGNORECASE) for name in table.names[:1]):
+        raise UserError(f"{path} starts with numbers. Give it a first row that names its columns.")
     label = next((name for name in table.names if name.casefold() in LABEL_NAMES), None)
     if not (columns := columns or [name for name in table.measured_names() if name != label]):
         raise UserError(f"{path} has no columns of numbers. It has {listing(table.names)}.")

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 VALUES_IN_CACHE = 2**19
-MOST_CANDIDATES, QUERIES_AT_ONCE = 3000, 2000  # in a search for neighbours
+MOST_CANDIDATES, QUERIES_AT_ONCE = 3000, 1000  # in a search for neighbours
 
 
 class Geometry:
@@ -21,15 +21,18 @@ class Geometry:
         self.matrix = features.new_empty(episodes, items, items if self.is_gram else width)
         step = max(1, VALUES_IN_CACHE // (items * width)) if features.is_cpu else episodes
         for chunk, out in zip(rows.split(step), self.matrix.split(step), strict=True):
-            vectors = features.index_select(0, chunk.flatten()).view(len(chunk), items, width)
+            into = None if self.is_gram else out.view(-1, width)
+            vectors = torch.index_select(features, 0, chunk.flatten(), out=into).view(len(chunk), items, width)
             if centring in (True, "task"):  # the authors' code takes the support and the queries separately
-                for part in [vectors] if centring == "task" else [vectors[:, :support], vectors[:, support:]]:
+                for part in (
+                    [vectors]
+                    if centring == "task" or self.queries == 1
+                    else [vectors[:, :support], vectors[:, support:]]
+                ):
                     part -= part.mean(1, keepdim=True)
                 vectors /= vectors.norm(dim=-1, keepdim=True).clamp_min(1e-12)
             if self.is_gram:
                 torch.bmm(vectors, vectors.mT, out=out)
-            else:
-                out.copy_(vectors)
 
     def inner(self, weights: Tensor) -> Tensor:
         """From centres (episodes, ways, items) to their inner products with each item, of the same shape."""

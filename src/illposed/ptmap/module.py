@@ -21,7 +21,7 @@ from illposed.ptmap.metrics import calibration_gaps
 from illposed.ptmap.network import BaseStatistics, PowerTransform
 from illposed.ptmap.transport import converged_plan, sinkhorn
 
-VALUES_IN_A_BATCH = 2**24
+VALUES_IN_A_BATCH, ROWS_AT_ONCE = 2**24, 4096
 
 
 class Classifier(Learner):
@@ -74,7 +74,7 @@ class Classifier(Learner):
         ways) is how many queries each class has, for a model that may be told.
         """
         if self.last is None or self.last[0] is not features:
-            self.last = features, self.prepared(features)
+            self.last = features, torch.cat([self.prepared(chunk) for chunk in features.split(ROWS_AT_ONCE)])
         support = torch.nn.functional.one_hot(support_labels).mT.to(features.dtype)
         step, found = max(1, VALUES_IN_A_BATCH // (rows.shape[1] * features.shape[1])), []
         for start in range(0, len(rows), step):

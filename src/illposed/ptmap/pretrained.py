@@ -111,7 +111,7 @@ def _from_timm(name: str, size: int | None, device: str) -> Backbone:
 
 
 def _from_hub(name: str, size: int | None, device: str) -> Backbone:
-    """The class token where there is one, or else the mean of the last layer."""
+    """The mean of the last maps, the class token or, failing both, the model's own pooling."""
     folder = _downloaded(name, "config.json").parent
     weights_file(name)
     processor = json.loads(_downloaded(name, "preprocessor_config.json").read_text(encoding="utf-8"))
@@ -128,14 +128,11 @@ def _from_hub(name: str, size: int | None, device: str) -> Backbone:
     takes_any_size = "interpolate_pos_encoding" in inspect.signature(network.forward).parameters
 
     def features(images: Any) -> Any:
-        last = network(images, **{"interpolate_pos_encoding": True} if takes_any_size else {}).last_hidden_state
-        return (
-            last.mean((2, 3))
-            if last.ndim == 4
-            else last[:, 0]
-            if hasattr(network.embeddings, "cls_token")
-            else last.mean(1)
-        )
+        output = network(images, **{"interpolate_pos_encoding": True} if takes_any_size else {})
+        last = output.last_hidden_state
+        if last.ndim == 4:
+            return last.mean((2, 3))
+        return last[:, 0] if hasattr(getattr(network, "embeddings", None), "cls_token") else output.pooler_output
 
     size = size or LARGEST_DEFAULT
     return Backbone(features, colours | {"input_size": (3, size, size), "interpolation": "bicubic", "crop_pct": 1.0})
