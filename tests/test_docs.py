@@ -17,8 +17,7 @@ def blocks(page, language):
 
 
 def run_python(page):
-    (code,) = blocks(page, "python")
-    exec(code, names := {})
+    exec("\n".join(blocks(page, "python")), names := {"__name__": __name__})
     return names
 
 
@@ -26,7 +25,9 @@ def run_python(page):
 def test_the_python_examples_run(lakes):
     shutil.copy(lakes, "new.csv")
     assert run_python("mdn.md")["estimates"].Chla_estimate.gt(0).sum() == 150
-    assert run_python("ptmap.md")["labels"].tolist() == ["dog", "cat"]
+    few_shot = run_python("ptmap.md")
+    assert few_shot["labels"].tolist() == ["dog", "cat"]
+    assert few_shot["losses"][-1] < 0.2 * few_shot["losses"][0]
 
 
 def test_the_yaml_examples_are_valid():

@@ -33,7 +33,7 @@ def job(cli):
         ("experiment=mdn data=mdn/table", ["data.path=", "data.targets="]),
         ("experiment=mdn data=mdn/table data.path=gone.csv data.targets=a", ["gone.csv"]),
         ("experiment=mdn model._target_=os.getcwd", ["Schema"]),
-        ("experiment=ptmap +model.lamda=3", ["Did you mean model.lambda?"]),
+        ("experiment=ptmap model=ptmap/paper +model.lamda=3", ["Did you mean model.lambda?"]),
         ("experiment=n2n model=n2n/paper model.crop=48", ["multiple of 32"]),
     ],
 )

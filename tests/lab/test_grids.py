@@ -10,7 +10,7 @@ from scipy import stats
 
 from illposed.lab.sweeps.record import Sweep
 
-PTMAP = ["experiment=ptmap", "data.episodes=100"]
+PTMAP = ["experiment=ptmap", "model=ptmap/paper", "data.episodes=100"]
 
 
 def line_with(text, *words):

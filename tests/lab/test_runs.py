@@ -21,7 +21,14 @@ def test_a_run_leaves_the_whole_record_and_a_repeat_finds_it(cli, spawn, small_m
     files = {file.relative_to(first.folder).as_posix() for file in first.folder.rglob("*.*")}
     assert files == {
         *("config.yaml", "provenance.json", "status.json", "metrics.jsonl", "scores.parquet", "result.json"),
-        *("model/manifest.json", "model/weights.safetensors", "figures/estimates.png", "figures/training.png"),
+        *(
+            "model/manifest.json",
+            "model/weights.safetensors",
+            "figures/estimates.png",
+            "figures/errors.png",
+            "figures/coverage.png",
+            "figures/training.png",
+        ),
     }
     result, scores = first.run.result, first.run.scores()
     assert (result["format"], result["resumed_from_step"], set(result["seconds"])) == (1, 0, {"fit", "test"})
@@ -146,8 +153,7 @@ def test_divergence_is_a_failure_with_its_cause(cli, outputs, monkeypatch):
 
 
 def test_bad_data_leave_no_finished_record(cli, small_mdn, outputs):
-    np.savez("signed.npz", features=np.random.default_rng(0).normal(size=(100, 4)), labels=np.arange(100) % 5)
-    assert cli(*SMALL_PTMAP, "data=ptmap/features", "data.path=signed.npz").refused("negative", "model.beta=1")
+    assert cli(*SMALL_PTMAP, "model=ptmap/bavardage").refused("data.base_path")
     assert cli(*small_mdn, "data.targets=[Chl]").refused("no column 'Chl'", "Chla")
     assert cli(*small_mdn, "data.targets=[lake]").refused("no usable values")
     assert not any(run.is_finished for run in outputs.runs())
@@ -181,7 +187,7 @@ def test_clean_deletes_only_what_it_is_told_to(cli, outputs, clusters):
     command = [*SMALL_PTMAP, "data=ptmap/features", f"data.path={clusters}"]
     stale = cli(*command).run
     np.savez(clusters, features=-np.ones((100, 2)), labels=np.arange(100) % 5)
-    cli(*command)
+    cli(*command, "model=ptmap/bavardage")
     (outputs.cache / "the user's own").mkdir()
     listed = cli("clean").out
     assert all(word in listed for word in ("failed", "stale", "cache", stale.id))

@@ -69,7 +69,9 @@ def test_a_failed_trial_fails_alone_and_a_grid_visits_each_point_once(cli, own_s
         "space: {model: {beta: {choices: [0.5, 1, wrong]}, "
         "centre_updates: {low: 0, high: 1}, alpha: {low: 0.1, high: 1.0}}}"
     )
-    finished = cli(*search, "experiment=ptmap", "data.episodes=20", "search.sampler=grid", "model.alpha=0.3")
+    finished = cli(
+        *search, "experiment=ptmap", "model=ptmap/paper", "data.episodes=20", "search.sampler=grid", "model.alpha=0.3"
+    )
     trials = trials_of(Sweep(finished.folder))
     assert len({tuple(trial.params.values()) for trial in trials}) == len(trials) == 6
     assert [trial.state == TrialState.FAIL for trial in trials] == [

@@ -114,7 +114,7 @@ def test_the_report_opens_in_a_browser_and_fits_a_phone(table, tmp_path):
         encoding="utf-8",
         check=True,
     ).stdout
-    assert "title A | table wide false drawn 3" in seen
+    assert "title A | table wide false drawn 6" in seen
     assert re.search("&lt;script&gt;.*illposed table mine", seen, re.DOTALL)
 
 

@@ -118,8 +118,10 @@ class Course(Learner):
             self.calibrate()
 
     def on_validation_start(self) -> None:
-        if self.trainer.state.fn == "fit" and len(self._data.samples.val):
-            self.on_fit_end()
+        if self.trainer.state.fn == "fit":
+            self._begin_once()  # Lightning's sanity check comes before the first step
+            if len(self._data.samples.val):
+                self.on_fit_end()
 
     @property
     def _data(self) -> TableData:
