@@ -5,10 +5,17 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from illposed.core.errors import UserError
+
 
 def located(path: str | Path) -> Path:
     """Absolute, with `~` expanded. Unlike pathlib's, this leaves a file called `~draft.csv` alone."""
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+
+
+def check_exists(path: Path) -> None:
+    if not path.exists():
+        raise UserError(f"There is no file or folder at {path}. Check the spelling and the working folder.")
 
 
 def outputs_root() -> Path:

@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from illposed.core.errors import UserError
-from illposed.core.places import located
+from illposed.core.places import check_exists, located
 from illposed.lab.record import Run
 from illposed.lab.registry import load_model
 
 
 def predict(run: Run, source: Path, destination: Path, options: dict[str, Any]) -> str:
     source, destination = located(source), located(destination)
-    if not source.exists():
-        raise UserError(f"There is no file or folder at {source}. Check the spelling and the working folder.")
+    check_exists(source)
     if destination.is_dir() and not source.is_dir():
         destination /= source.name
     is_input = destination.exists() and destination.samefile(source)

@@ -41,3 +41,8 @@ def distances_in_chunks(queries: Tensor, points: Tensor) -> Iterator[Tensor]:
 def _factors(queries: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
     a, b = (rows.square().sum(1, keepdim=True) for rows in (queries, points))
     return torch.cat([-2 * queries, a, torch.ones_like(a)], 1), torch.cat([points, torch.ones_like(b), b], 1).T
+
+
+def own_first(own: Tensor, most: int, generator: torch.Generator) -> Tensor:
+    """The places of up to `most` random rows, the user's own before any that are borrowed."""
+    return (torch.rand(len(own), generator=generator) - own.cpu().float()).argsort()[:most]

@@ -92,8 +92,8 @@ def _soft_log(values: Tensor) -> Tensor:
 def _differences(bands: int) -> np.ndarray:
     """Of logarithms: the ratio of each pair of bands, or of a spread of pairs if many, and each band's curvature."""
     eye = np.eye(bands)
-    pairs = [(a, b) for a, b in itertools.combinations(range(bands), 2)]
-    pairs = [(a, b) for a, b in pairs if bands <= ALL_PAIRS_UP_TO or (b - a).bit_count() == 1]
+    every = itertools.combinations(range(bands), 2)
+    pairs = [(a, b) for a, b in every if bands <= ALL_PAIRS_UP_TO or (b - a).bit_count() == 1]
     ratios = np.array([eye[a] - eye[b] for a, b in pairs]).reshape(len(pairs), bands)
     return np.concatenate([ratios, eye[:-2] - 2 * eye[1:-1] + eye[2:]])
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from illposed.core.learner import generator
 from illposed.core.protocol import Figures
+from illposed.mdn.arrays import own_first
 from illposed.mdn.bagging import Networks
 from illposed.mdn.columns import Columns
 from illposed.mdn.config import EnsembleConfig
@@ -71,7 +72,7 @@ class Ensemble(Networks):
         self.unseen = torch.ones(len(self.bags), len(lesson.x), dtype=torch.bool).scatter_(1, self.bags.cpu(), False)
         stream = generator(self.seed, KERNEL)
         most = Kernel.most_rows(lesson.y) if self.kernel else MOST_CALIBRATION_ROWS
-        self.sample = (torch.rand(len(lesson.x), generator=stream) - lesson.own.cpu().float()).argsort()[:most]
+        self.sample = own_first(lesson.own, most, stream)
         if self.kernel:
             x, y, units, own = (each[self.sample] for each in lesson)
             fold = deal(units.cpu().numpy(), KERNEL_FOLDS, np.random.default_rng([self.seed, KERNEL]))

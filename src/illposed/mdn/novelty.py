@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from illposed.mdn.arrays import Arrays, distances_in_chunks
+from illposed.mdn.arrays import Arrays, distances_in_chunks, own_first
 
 MOST_POINTS = 1024
 USUAL, MARGIN, LEAST_RADIUS = 0.99, 1.1, 0.5
@@ -22,8 +22,7 @@ class Novelty(Arrays):
 
     def fit(self, x: Tensor, own: Tensor, generator: torch.Generator) -> None:
         """x is (rows, features). If there are too many rows to keep, the user's own come first."""
-        order = (torch.rand(len(x), generator=generator) - own.cpu().float()).argsort()
-        points = x.cpu()[order[:MOST_POINTS]].unique(dim=0).double()
+        points = x.cpu()[own_first(own, MOST_POINTS, generator)].unique(dim=0).double()
         centre, spread = points.mean(0), points.std(0, correction=0)
         spread = torch.where(spread > 0, spread, 1.0)
         standard = (points - centre) / spread

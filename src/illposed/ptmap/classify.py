@@ -12,7 +12,7 @@ from illposed.core.errors import UserError, listing
 from illposed.core.files import IMAGE_SUFFIXES
 from illposed.core.hashing import file_digest
 from illposed.core.images import find_images
-from illposed.core.places import located
+from illposed.core.places import check_exists, located
 from illposed.core.tables import from_frame, write_table
 from illposed.ptmap.backbone import cached_features, read_class_folders
 from illposed.ptmap.config import AdaptiveConfig, MapConfig
@@ -72,8 +72,7 @@ def classify(
 
 def _check_places(labelled: Path, unlabelled: Path, output: Path) -> None:
     for path in (labelled, unlabelled):
-        if not path.exists():
-            raise UserError(f"There is no file or folder at {path}. Check the spelling and the working folder.")
+        check_exists(path)
         if output.exists() and output.samefile(path):
             raise UserError(f"Writing to {output} would overwrite the input. Give -o another name.")
     if output.is_dir() or output.suffix.lower() not in (".csv", ".tsv", ".xlsx"):

@@ -55,7 +55,7 @@ class Reflectance(mdn.Recogniser):
     def responses(self, names: Sequence[str], features: Sequence[str]) -> Responses:
         """Bands that are picked from a fine spectrum stay narrow."""
         bands = self.positions(features)
-        if not bands or is_hyperspectral(sorted(filter(None, map(band_named, names)), key=lambda band: band.nm)):
+        if not bands or is_hyperspectral(list(filter(None, map(band_named, names)))):
             return {}
         return dict(zip(bands, likely_responses(list(bands.values())), strict=True))
 

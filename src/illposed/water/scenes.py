@@ -95,8 +95,8 @@ class Pixels:
         self.bands = [columns.names.index(name) for name in bands]
         self.to_rrs = np.array([band.to_rrs for band in bands.values()])
         self.is_band = np.array([band_named(name) is not None or not bands for name in read])
-        # In netCDF, letter case is the program's own, and ACOLITE's rrs lies below the surface.
         self.notes = list(self.conversion.notes)
+        # In netCDF, letter case is the program's own, and ACOLITE's rrs lies below the surface.
         is_own_name = isinstance(raster, NetCdf) and not reading.bands
         self.is_below = np.array([is_own_name and name.startswith("rrs") for name in read]) & ~np.isin(read, direct)
         self.notes += ["Converted rrs from below the surface"] * bool(self.is_below.any())
