@@ -3,13 +3,24 @@ import pytest
 import torch
 from skimage.metrics import peak_signal_noise_ratio
 
-from illposed.core.learner import generator
 from illposed.n2n.config import DenoiserConfig
-from illposed.n2n.data import Pairs
-from illposed.n2n.metrics import psnr, to_bytes
+from illposed.n2n.intensity import Scale
+from illposed.n2n.losses import pixel_losses
+from illposed.n2n.metrics import estimated_errors, psnr, to_bytes
 from illposed.n2n.module import Denoiser
-from illposed.n2n.network import PaperUNet, ResidualUNet
-from illposed.n2n.noise import NOISES
+from illposed.n2n.network import PaperUNet, Red30, ResidualUNet
+from illposed.n2n.optimiser import orthogonalised
+from illposed.n2n.task import Task
+
+BLOCKS = ([0, 1, 1], [1, 2, 1], [0, 1, 1, 1, 1], [0, 0, 0, 0, 0], [1] * 7)
+
+
+def untrained(channels=3, kind="gaussian", **options):
+    config = DenoiserConfig(network="residual", widths=[4, 6, 8], **options)
+    module = Denoiser(config, Task(kind=kind, channels=channels))
+    for parameter in module.parameters():
+        parameter.data.normal_(0, 0.15, generator=torch.manual_seed(0))
+    return module
 
 
 @pytest.mark.parametrize(("inputs", "outputs", "count"), [(3, 3, 991_203), (1, 1, 988_609), (9, 3, 997_251)])
@@ -17,7 +28,13 @@ def test_the_unet_has_the_papers_parameters(inputs, outputs, count):
     assert sum(parameter.numel() for parameter in PaperUNet(inputs, outputs).parameters()) == count
 
 
-@pytest.mark.parametrize("network", [PaperUNet(1, 1), *(ResidualUNet(1, [4] * levels) for levels in (1, 2, 3, 4))])
+def test_red30_has_thirty_layers_of_128_maps():
+    assert [len(layer.weight) for layer in Red30().layers] == [128] * 29 + [3]
+
+
+@pytest.mark.parametrize(
+    "network", [PaperUNet(1, 1), Red30(1, 1, 2), *(ResidualUNet(1, 1, [4] * (len(b) // 2 + 1), b) for b in BLOCKS)]
+)
 def test_no_input_reaches_further_than_declared(network):
     for column in range(256, 256 + network.multiple, max(1, network.multiple - 1)):
         image = torch.zeros(1, 1, 32, 544)
@@ -26,39 +43,49 @@ def test_no_input_reaches_further_than_declared(network):
         assert 0 < (touched - column).abs().max() <= network.reach
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 70), (150, 133)])
+@pytest.mark.parametrize("shape", [(1, 1, 3), (3, 70, 2), (190, 173, 3), (173, 190, 1)])
 def test_tiles_leave_no_seam_at_any_size(shape):
-    module = Denoiser(DenoiserConfig(network="residual", widths=[4, 6, 8]))
-    for parameter in module.parameters():
-        parameter.data.normal_(0, 0.15, generator=torch.manual_seed(0))
-    image = np.random.default_rng(0).random((*shape, 3), np.float32)
+    module, image = untrained(views=4, faithful=True), np.random.default_rng(0).random(shape, np.float32)
     whole = module.denoise(image)
     assert whole.shape == image.shape
-    np.testing.assert_allclose(module.denoise(image, tile=32), whole, atol=1e-4)
+    np.testing.assert_allclose(module.denoise(image, tile=64), whole, atol=1e-4)
+
+
+def test_with_no_bias_the_scale_of_the_data_does_not_matter():
+    module, image = untrained(1, "burst"), np.random.default_rng(0).random((20, 20, 1), np.float32)
+    np.testing.assert_allclose(module.denoise(50 * image), 50 * module.denoise(image), atol=1e-3)
+
+
+def test_muon_brings_singular_values_near_one_and_keeps_their_vectors():
+    matrix = torch.randn(40, 12, generator=torch.manual_seed(0))
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    values = left.T @ orthogonalised(matrix) @ right.T
+    torch.testing.assert_close(values, values.diag().diag(), atol=1e-3, rtol=0)
+    assert 0.65 < values.diag().min() <= values.diag().max() < 1.25
+
+
+def test_the_relative_loss_is_least_at_the_mean():
+    targets, output = torch.tensor([0.0, 0.0, 0.0, 8.0]), torch.tensor(2.0, requires_grad=True)
+    pixel_losses("relative", output, targets).sum().backward()
+    assert output.grad == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("references", [1, 2, 3])
+def test_noisy_references_give_the_true_errors(references):
+    noise = np.random.default_rng(0).normal(size=(5, 400_000))
+    errors = estimated_errors([noise[0]], [0.3 * noise[0] + 0.2 * noise[4]], [list(noise[1 : 1 + references])])
+    np.testing.assert_allclose(errors, [1, 0.13], rtol=0.04)
+
+
+def test_rounding_keeps_a_dim_mean_and_never_wraps():
+    scale, kind = Scale(0, 1), np.dtype(np.uint16)
+    assert scale.up(np.full((99, 99, 1), 0.3), kind, (0, 0)).mean() == pytest.approx(0.3, abs=0.02)
+    assert scale.up(np.array([[[-4.0], [7.0], [1e6]]]), kind, (5, 9)).ravel().tolist() == [0, 7, 65535]
 
 
 def test_the_papers_schedule():
     rates = [Denoiser(DenoiserConfig()).learning_rate(spent) for spent in (0, 0.7, 0.85, 1)]
     assert rates == pytest.approx([3e-4, 3e-4, 3e-4 / 4, 0])
-
-
-@pytest.mark.parametrize(("noise", "variance"), [("gaussian", (25 / 255) ** 2), ("poisson", 0.9 / 30)])
-def test_noise_is_unbiased_and_unclipped(noise, variance):
-    noisy = NOISES[noise].for_testing(torch.full((500, 500), 0.9), generator(0))
-    assert noisy.mean() == pytest.approx(0.9, abs=1e-3)
-    assert noisy.var() == pytest.approx(variance, rel=0.01)
-
-
-def test_input_and_target_draw_their_own_noise_and_level():
-    images = [torch.full((40, 9, 3), 51, dtype=torch.uint8)]  # narrower than a crop, so it is enlarged
-    inputs, targets = Pairs(images, NOISES["gaussian"], True).draw(300, 16, True, seed=0, step=3)
-    sigmas = torch.stack([inputs, targets]).flatten(2).std(2) * 255
-    assert sigmas.mean() == pytest.approx(25, abs=2)
-    assert abs(sigmas.corrcoef()[0, 1]) < 0.15
-    assert abs(torch.stack([inputs, targets]).flatten(1).corrcoef()[0, 1]) < 0.01
-    same_inputs, clean = Pairs(images, NOISES["gaussian"], False).draw(300, 16, True, seed=0, step=3)
-    assert same_inputs.equal(inputs)
-    assert (clean == 0.2).all()
 
 
 def test_psnr_clips_and_rounds_to_bytes():

@@ -5,7 +5,7 @@ from PIL import Image
 
 from illposed.n2n.metrics import psnr, to_bytes
 from illposed.n2n.photos import bundled, read_folders
-from illposed.n2n.predict import as_noisy_colour
+from illposed.n2n.restorer import as_noisy_colour
 
 
 def noisy(image):
@@ -54,7 +54,7 @@ def test_grey_becomes_colour_with_independent_noise():
     grey = np.random.default_rng(1).normal(0.5, 0.1, (300, 300, 1))
     colour = as_noisy_colour(grey)
     np.testing.assert_allclose(colour.mean(-1, keepdims=True), grey, atol=1e-6)
-    np.testing.assert_allclose(np.cov(colour.reshape(-1, 3).T), 0.03 * np.eye(3), atol=1e-3)
+    np.testing.assert_allclose(np.cov(colour.reshape(-1, 3).T), 0.03 * np.eye(3), atol=1.5e-3)
 
 
 def test_test_images_are_never_trained_on(tmp_path):

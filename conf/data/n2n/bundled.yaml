@@ -1,7 +1,10 @@
-# scikit-image's photographs. n2n/images takes its noise keys from here.
+# scikit-image's photographs. The other sources of photographs take their noise keys from here.
 _target_: illposed.n2n.config.BundledConfig
-noise: gaussian     # or poisson
-targets: noisy      # or clean
-train_levels: null  # [low, high]: sigma of 255, or lambda; by default 0 to 50
-test_level: null    # by default sigma 25, or lambda 30
+noise: gaussian      # brown, poisson, bernoulli, text or impulse
+targets: noisy       # or clean
+train_levels: null   # [low, high]: sigma of 255, lambda, or a share of the pixels; by default the paper's
+test_level: null
+target_noise: null   # to corrupt the targets in another way
+target_levels: null
+bandwidth: 1.0       # of brown noise, in pixels
 seed: 0

@@ -1,14 +1,22 @@
-# A small residual U-Net on small crops, for budgets of minutes.
-_target_: illposed.n2n.config.DenoiserConfig
+# A small residual U-Net on small crops, for budgets of minutes. n2n/paper explains the keys.
+defaults:
+  - /model/n2n/paper@_here_
+  - _self_
+
 steps: 20000
 embedded_steps: 1500
 network: residual
-widths: [24, 48]
-crop: 32
-batch_size: 8
+widths: [16, 32, 48]
+crop: 48
+batch_size: 4
 flips: true
+l0_end: 0.2
+l0_epsilon: 0.01
 learning_rate: 2.0e-3
-warmup: 0.03   # shares of the budget
+muon: 3.5
+warmup: 0.03
 rampdown: 0.7
 ramp: linear
 gradient_clip: 0.02
+views: 4
+faithful: true

@@ -2,13 +2,22 @@
 _target_: illposed.n2n.config.DenoiserConfig
 steps: 300000
 embedded_steps: 20
-network: paper
-widths: null
+network: paper    # red30 or residual
+widths: null      # of the residual network, at each resolution
+blocks: null      # its blocks at each, down and back up; by default one, and none at the start
+bias: false       # in its convolutions
 crop: 256
 batch_size: 4
 flips: false
+loss: auto        # l2, l1, l0 or relative; auto follows the targets' corruption
+l0_end: 0.0       # the power that L0 falls to, from 2
+l0_epsilon: 1.0e-8
+tone_map: input   # of a render: none, input or both
 learning_rate: 3.0e-4
-warmup: 0.0    # shares of the budget
+muon: null        # the rate of Muon on the inner kernels, as a multiple of Adam's
+warmup: 0.0       # shares of the budget
 rampdown: 0.3
 ramp: cosine_squared
 gradient_clip: null
+views: 1          # rotations that are averaged in testing and prediction: 1, 2 or 4
+faithful: false   # keeps region means and bright spots, where the noise has zero mean

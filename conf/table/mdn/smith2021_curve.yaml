@@ -1,6 +1,7 @@
 title: The learning curve, for chlorophyll-a from OLI (the supplement of Smith et al. 2021)
 overrides: [experiment=mdn/smith2021]
 metric: test/Chla/mdsa
+axis: training set
 columns:
   - {label: "MDN, the paper's recipe", quick: [trainer.max_steps=3000]}
   - {label: "MDN, mdn/best", overrides: [model=mdn/best]}

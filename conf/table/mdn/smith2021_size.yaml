@@ -2,6 +2,7 @@ title: Layers against nodes, for chlorophyll-a from OLI (the supplement of Smith
 overrides: [experiment=mdn/smith2021]
 quick: [trainer.max_steps=3000, model.members=3]
 metric: test/Chla/mdsa
+axis: depth
 columns:
   - {label: 25 nodes, overrides: [model.width=25]}
   - {label: 50 nodes, overrides: [model.width=50]}

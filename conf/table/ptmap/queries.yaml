@@ -1,6 +1,7 @@
 title: One-shot accuracy against the number of queries
 overrides: [experiment=ptmap, data=ptmap/cifar_fs]
 quick: [data.episodes=2000]
+axis: queries
 columns:
   - {label: Nearest mean, overrides: [model=ptmap/nearest_mean]}
   - {label: PT+MAP, overrides: [model=ptmap/paper]}

@@ -1,6 +1,7 @@
 title: PT+MAP against the number of centre updates
 overrides: [experiment=ptmap, data=ptmap/cifar_fs, model=ptmap/paper]
 quick: [data.episodes=2000]
+axis: centre updates
 columns:
   - {label: 1-shot, overrides: [data.shots=1]}
   - {label: 5-shot, overrides: [data.shots=5]}

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 class NamedSet:
     name: str
     downloads: Mapping[str, str | None]  # each address with its checksum, such as md5:..., where one is published
-    prepare: Callable[[list[Path], Path], None]  # from the downloaded files into an empty folder
+    prepare: Callable[[list[Path], Path], None] | None  # from the downloads into an empty folder
     counts: Mapping[str, int]  # how many files each pattern matches once it is prepared
     layout: str
 
@@ -41,6 +41,8 @@ class NamedSet:
     def _fetch(self, folder: Path) -> None:
         import pooch
 
+        if self.prepare is None:
+            raise UserError(f"{self.name} has no address to fetch it from. Put {self.layout} in {folder}.")
         pooch.get_logger().setLevel(logging.ERROR)
         address = next(iter(self.downloads))
         log.info("Downloading %s from %s", self.name, address)

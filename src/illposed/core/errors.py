@@ -1,11 +1,21 @@
 """Mistakes that the user can mend, and the wording that helps them."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UserError(ValueError):
     """Its message names the cause and the remedy, so the command line shows it without a traceback."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the import of an optional dependency."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(f"This needs {error.name}. Install it with: pip install 'illposed[{extra}]'") from error
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

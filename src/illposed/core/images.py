@@ -1,6 +1,6 @@
 """Image files, read and written with their bit depth, axes and pixel size."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,24 +13,46 @@ from illposed.core.files import IMAGE_SUFFIXES, image_files, replacing
 
 TIFF_SUFFIXES = {".tif", ".tiff"}
 OME_SCALE_KEYS = ("PhysicalSize", "TimeIncrement")
+IMAGEJ_KEYS = ("unit", "spacing", "finterval", "tunit", "mode", "Labels", "LUTs", "Ranges")
+MOST_CHANNELS = 8
 
 
 @dataclass(frozen=True)
 class Picture:
-    """`pixels` is (..., height, width, channels): any stack axes, then grey or RGB, then alpha if there is one."""
+    """`pixels` is (..., height, width, channels): any stack axes, then the colours, then alpha if there is one.
+
+    `axes` names the axes in the order of the file, as tifffile does: Y, X, S for the samples of a pixel, and others.
+    """
 
     pixels: np.ndarray
     axes: str = "YX"
     options: dict[str, Any] = field(default_factory=dict)
     is_tiff: bool = False
+    has_alpha: bool = False
+
+    @classmethod
+    def of_tiff(cls, stored: np.ndarray, axes: str, options: dict[str, Any], has_alpha: bool = False) -> Self:
+        if "S" not in axes:
+            stored = stored[..., None]
+        pixels = np.moveaxis(stored, [f"{axes}S".index(axis) for axis in "YXS"], [-3, -2, -1])
+        return cls(pixels, axes, options, True, has_alpha)
+
+    @property
+    def stored(self) -> np.ndarray:
+        """In the order of `axes`."""
+        stored = np.moveaxis(self.pixels, [-3, -2, -1], [f"{self.axes}S".index(axis) for axis in "YXS"])
+        return stored if "S" in self.axes else stored[..., 0]
+
+    @property
+    def stack_axes(self) -> str:
+        return "".join(axis for axis in self.axes if axis not in "YXS")
 
     @property
     def colours(self) -> int:
-        channels = self.pixels.shape[-1]
-        return channels - 1 if channels in (2, 4) else channels
+        return self.pixels.shape[-1] - self.has_alpha
 
-    def with_colours(self, colours: np.ndarray) -> Self:
-        return replace(self, pixels=np.concatenate([colours, self.pixels[..., self.colours :]], axis=-1))
+    def with_axes(self, axes: str) -> Self:
+        return self.of_tiff(self.stored, axes, self.options, self.has_alpha and axes.endswith("S"))
 
 
 def find_images(path: Path) -> list[Path]:
@@ -54,7 +76,7 @@ def read_picture(path: Path) -> Picture:
         picture = _read_tiff(path) if path.suffix.lower() in TIFF_SUFFIXES else _read_with_pillow(path)
     except (OSError, ValueError, SyntaxError, IndexError, RuntimeError, Image.DecompressionBombError) as error:
         raise UserError(f"{path} cannot be read as an image: {error}. Remove it, or save it again.") from error
-    if not np.isfinite(picture.pixels).all():
+    if picture.pixels.dtype.kind == "f" and not np.isfinite(picture.pixels).all():
         raise UserError(f"{path} has pixels that are NaN or infinite. Fill them first.")
     return picture
 
@@ -62,7 +84,7 @@ def read_picture(path: Path) -> Picture:
 def read_rgb(path: Path) -> np.ndarray:
     """One photograph as (height, width, 3) bytes."""
     picture = read_picture(path)
-    if picture.pixels.ndim > 3 or picture.colours > 3:
+    if picture.pixels.ndim > 3 or picture.colours not in (1, 3):
         raise UserError(f"{path} is a stack with axes {picture.axes}. Save each image in a file of its own.")
     pixels = picture.pixels[..., : picture.colours]
     if pixels.dtype != np.uint8:
@@ -82,7 +104,7 @@ def _read_with_pillow(path: Path) -> Picture:
     if image.mode.partition(";")[0] not in ("L", "LA", "RGB", "RGBA", "I", "F"):
         image = image.convert("L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB")
     pixels = np.atleast_3d(np.array(image))
-    return Picture(pixels, "YX" if pixels.shape[-1] == 1 else "YXS", options)
+    return Picture(pixels, "YX" if pixels.shape[-1] == 1 else "YXS", options, has_alpha=image.mode.endswith("A"))
 
 
 def _read_tiff(path: Path) -> Picture:
@@ -98,18 +120,19 @@ def _read_tiff(path: Path) -> Picture:
             pixels, axes = series.asarray(), series.axes
         options: dict[str, Any] = {"resolution": page.resolution, "resolutionunit": page.resolutionunit}
         if file.imagej_metadata:
-            scale = {
-                key: value for key, value in file.imagej_metadata.items() if key in ("unit", "spacing", "finterval")
-            }
+            scale = {key: value for key, value in file.imagej_metadata.items() if key in IMAGEJ_KEYS}
             options |= {"imagej": True, "metadata": scale}
         elif file.ome_metadata and len(file.series) == 1:
             described = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]
             scale = {key: value for key, value in described.items() if key.startswith(OME_SCALE_KEYS)}
-            options |= {"ome": True, "metadata": scale}
-    if "YX" not in axes or not axes.endswith(("YX", "YXS")):
-        raise ValueError(f"its axes are {axes}, and must end in YX or YXS")
-    pixels = np.moveaxis(pixels, axes.index("S"), -1) if "S" in axes else pixels[..., None]
-    return Picture(pixels, axes, options, is_tiff=True)
+            names = [channel.get("Name") for channel in np.atleast_1d(described.get("Channel", {}))]
+            options |= {"ome": True, "metadata": scale | ({"Channel": {"Name": names}} if all(names) else {})}
+        has_alpha = axes.endswith("S") and any(page.extrasamples)
+    if axes == "QYX" and pixels.shape[2] <= MOST_CHANNELS < min(pixels.shape[:2]) // 2:  # saved with channels last
+        axes = "YXC"
+    if not {"Y", "X"} <= set(axes) or pixels.dtype.kind not in "uif":
+        raise ValueError(f"it holds {pixels.dtype} with axes {axes}, and not a picture")
+    return Picture.of_tiff(pixels, axes, options, has_alpha)
 
 
 def _is_for_pillow(page: Any) -> bool:
@@ -120,13 +143,13 @@ def _is_for_pillow(page: Any) -> bool:
 
 
 def write_picture(picture: Picture, path: Path) -> None:
-    suffix, pixels = path.suffix.lower(), picture.pixels
-    pixels = pixels if "S" in picture.axes else pixels[..., 0]
+    suffix = path.suffix.lower()
     with replacing(path) as draft:
         if suffix in TIFF_SUFFIXES and picture.is_tiff:
-            _write_tiff(picture, pixels, draft)
+            _write_tiff(picture, draft)
         elif suffix in _suffixes_that_hold(picture):
             lossy = {"quality": 98, "subsampling": 0} if suffix in (".jpg", ".jpeg") else {"lossless": True}
+            pixels = picture.pixels if picture.pixels.shape[-1] > 1 else picture.pixels[..., 0]
             Image.fromarray(pixels).save(draft, **picture.options if not picture.is_tiff else {}, **lossy)
         else:
             raise UserError(
@@ -136,16 +159,16 @@ def write_picture(picture: Picture, path: Path) -> None:
 
 def _suffixes_that_hold(picture: Picture) -> list[str]:
     pixels = picture.pixels
-    if pixels.ndim == 3 and pixels.dtype == np.uint8 and pixels.shape[-1] <= 4:
-        opaque = pixels.shape[-1] == picture.colours
-        return sorted(IMAGE_SUFFIXES if opaque else {".png", ".webp", *TIFF_SUFFIXES})
+    if pixels.ndim == 3 and pixels.dtype == np.uint8 and picture.colours in (1, 3):
+        return sorted({".png", ".webp", *TIFF_SUFFIXES} if picture.has_alpha else IMAGE_SUFFIXES)
     is_deep_grey = pixels.ndim == 3 and pixels.dtype == np.uint16 and pixels.shape[-1] == 1
     return sorted({".png", *TIFF_SUFFIXES} if is_deep_grey else TIFF_SUFFIXES)
 
 
-def _write_tiff(picture: Picture, pixels: np.ndarray, path: Path) -> None:
+def _write_tiff(picture: Picture, path: Path) -> None:
     options = picture.options | {"metadata": picture.options.get("metadata", {}) | {"axes": picture.axes}}
+    is_rgb = picture.colours == 3 and "S" in picture.axes
     if "S" in picture.axes:
-        pixels = np.moveaxis(pixels, -1, picture.axes.index("S"))
         options["planarconfig"] = "contig" if picture.axes.endswith("S") else "separate"
-    tifffile.imwrite(path, pixels, photometric="rgb" if picture.colours == 3 else "minisblack", **options)
+        options |= {"extrasamples": [0] * (picture.colours - (3 if is_rgb else 1)) + [2]} if picture.has_alpha else {}
+    tifffile.imwrite(path, picture.stored, photometric="rgb" if is_rgb else "minisblack", **options)

@@ -17,7 +17,7 @@ from illposed.lab.statistics import Estimate, estimate, holm, over_seeds
 from illposed.lab.terminal import print_sections
 
 MOST_METRICS = 16
-CAVEATS = ("Simulated", "Embedded", "Pretrained", "Overlap", "Budget", "Noise")
+CAVEATS = ("Simulated", "Embedded", "Pretrained", "Overlap", "Estimated", "Budget", "Noise")
 
 
 def decimals(found: Estimate) -> int:

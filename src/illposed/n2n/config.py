@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
+from illposed.core.errors import UserError
 from illposed.core.files import image_files
-from illposed.core.protocol import DataConfig, Input, Method, Share, TrainedModelConfig
-from illposed.n2n.datasets import BSD300, KODAK
+from illposed.core.protocol import DataConfig, Input, Method, ModelConfig, Share, TrainedModelConfig
+from illposed.n2n.datasets import BSD300, IXI, KODAK, SET14
 from illposed.n2n.metrics import metrics
+from illposed.n2n.task import Corruption, Loss, Task
 
 if TYPE_CHECKING:
-    from illposed.n2n.data import PhotoData
-    from illposed.n2n.module import Denoiser
+    from illposed.core.learner import Data
+    from illposed.n2n.data import ImageData
     from illposed.n2n.photos import Photos
     from illposed.n2n.predict import ImagePredictor
+    from illposed.n2n.restorer import Restorer
+    from illposed.n2n.theory import Estimates
 
 PAPER_MULTIPLE = 32
+Levels = Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)]
+Targets = Literal["noisy", "clean"]
 
 
 def _load(folder: Path) -> ImagePredictor:
@@ -30,79 +45,239 @@ def _load(folder: Path) -> ImagePredictor:
 METHOD = Method("n2n", metrics, _load, predict_arguments="NOISY_FOLDER -o denoised")
 
 
-class CorruptedConfig(DataConfig):
-    """Clean photographs, to be corrupted. A level is sigma of 255 for Gaussian noise, and lambda for Poisson."""
-
+class ImageFilesConfig(DataConfig):
     method: ClassVar[Method] = METHOD
 
-    noise: Literal["gaussian", "poisson"] = "gaussian"
-    targets: Literal["noisy", "clean"] = "noisy"
-    train_levels: Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)] | None = None
-    test_level: PositiveFloat | None = None
-
-    def build_from(self, photos: Photos) -> PhotoData:
-        from illposed.n2n.data import PhotoData
-
-        return PhotoData(self, photos)
-
-
-class FoldersConfig(CorruptedConfig):
     def files(self, path: Path) -> list[Path]:
         return image_files(path)
 
-    def build(self) -> PhotoData:
+    def photos(self) -> Photos:
         from illposed.n2n.photos import read_folders
 
         inputs = self.inputs()
-        return self.build_from(read_folders(inputs["path"], inputs.get("test_path"), self.seed))
+        return read_folders(inputs["path"], inputs.get("test_path"), self.seed)
 
 
-class ImagesConfig(FoldersConfig):
+class CorruptedConfig(ImageFilesConfig):
+    """Clean photographs, to be corrupted. A level is sigma of 255, Poisson's lambda, or a share of the pixels."""
+
+    noise: Corruption = "gaussian"
+    targets: Targets = "noisy"
+    train_levels: Levels | None = None
+    test_level: PositiveFloat | None = None
+    target_noise: Corruption | None = None
+    target_levels: Levels | None = None
+    bandwidth: Annotated[float, Field(gt=0, le=32)] = 1.0
+
+    @model_validator(mode="after")
+    def _check_shares(self) -> Self:
+        given = [(self.noise, [*(self.train_levels or []), self.test_level or 0])]
+        for noise, levels in [*given, (self.target_noise or self.noise, self.target_levels or [0])]:
+            if max(levels) > (most := {"bernoulli": 1, "impulse": 1, "text": 0.7}.get(noise, max(levels))):
+                raise ValueError(f"a level of {noise} is a share of the pixels, from 0 to {most}")
+        return self
+
+    def build(self) -> ImageData:
+        from illposed.n2n.corrupted import corrupted_data
+
+        return corrupted_data(self, self.photos())
+
+
+class ImagesConfig(CorruptedConfig):
     path: Input
     test_path: Input | None = None
 
 
-class KodakConfig(FoldersConfig):
-    """Trains on BSD300's training images, and tests on Kodak."""
+class KodakConfig(CorruptedConfig):
+    """Trains on BSD300's training images."""
+
+    test_set: Literal["kodak", "bsd300", "set14"] = "kodak"
 
     def inputs(self) -> dict[str, Path]:
-        return {"path": BSD300.folder() / "train", "test_path": KODAK.folder()}
+        tested = (
+            BSD300.folder() / "test"
+            if self.test_set == "bsd300"
+            else {"kodak": KODAK, "set14": SET14}[self.test_set].folder()
+        )
+        return {"path": BSD300.folder() / "train", "test_path": tested}
+
+
+class CaptureConfig(KodakConfig):
+    """A fixed number of noisy shots, at the test level, of scenes that are cut from the photographs."""
+
+    scenes: PositiveInt = 100
+    shots: Annotated[int, Field(ge=2)] = 20
+    side: PositiveInt = 256
+    averaged: bool = False
 
 
 class BundledConfig(CorruptedConfig):
     embedded: ClassVar[bool] = True
 
-    def build(self) -> PhotoData:
+    def photos(self) -> Photos:
         from illposed.n2n.photos import bundled
 
-        return self.build_from(bundled())
+        return bundled()
 
 
-class DenoiserConfig(TrainedModelConfig):
+class MriConfig(ImageFilesConfig):
+    """Slices, to be undersampled: the user's, or else IXI's."""
+
+    path: Input | None = None
+    test_path: Input | None = None
+    targets: Targets = "noisy"
+
+    def inputs(self) -> dict[str, Path]:
+        return (
+            super().inputs()
+            if self.path
+            else {"path": IXI.folder() / "train", "test_path": self.test_path or IXI.folder() / "test"}
+        )
+
+    def build(self) -> ImageData:
+        from illposed.n2n.mri import mri_data
+
+        return mri_data(self, self.photos())
+
+
+def _check_axes(axes: str) -> str:
+    axes = axes.upper()
+    if not {"Y", "X"} <= set(axes) <= set("TZCYXS") or len(set(axes)) < len(axes):
+        raise ValueError("write each axis once, as in TZCYX: Y and X, and any of T, Z, C and S (red, green and blue)")
+    return axes
+
+
+class BurstsConfig(ImageFilesConfig):
+    path: Input
+    axes: Annotated[str, AfterValidator(_check_axes)] | None = None
+    test_path: Input | None = None
+    clean_path: Input | None = None
+    neighbours: bool = False
+
+    def build(self) -> ImageData:
+        from illposed.n2n.bursts.data import burst_data
+
+        return burst_data(self)
+
+
+class RendersConfig(DataConfig):
     method: ClassVar[Method] = METHOD
+
+    path: Input
+    targets: Targets = "noisy"
+
+    def build(self) -> ImageData:
+        from illposed.n2n.renders import render_data
+
+        return render_data(self.path, self.targets, self.seed, [])
+
+
+class RoomsConfig(DataConfig):
+    """Rooms that are path-traced on first use. Those with a reference are held out."""
+
+    method: ClassVar[Method] = METHOD
+
+    scenes: PositiveInt = 100
+    references: Annotated[int, Field(ge=2)] = 8
+    side: Annotated[int, Field(ge=16)] = 96
+    samples: PositiveInt = 4
+    reference_samples: PositiveInt = 512
+
+    def build(self) -> ImageData:
+        from illposed.n2n.rendering import rendered
+        from illposed.n2n.renders import render_data
+
+        note = f"Simulated rooms: {self.samples} paths a pixel, and {self.reference_samples:,} in the references"
+        return render_data(rendered(self), "noisy", self.seed, [note])
+
+
+class TheoryConfig(DataConfig):
+    method: ClassVar[Method] = METHOD
+
+    def build(self) -> Data:
+        from illposed.n2n.theory import theory_data
+
+        return theory_data(self.seed)
+
+
+class RestorerConfig(ModelConfig):
+    method: ClassVar[Method] = METHOD
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def for_task(self, task: Task, seed: int = 0) -> Restorer: ...
+
+    def build(self, data: Any, seed: int) -> Restorer:
+        if not hasattr(data, "task"):
+            raise UserError("These data hold no images. Start from experiment=n2n/theory.")
+        return self.for_task(data.task, seed)
+
+
+class DenoiserConfig(RestorerConfig, TrainedModelConfig):
+    kind: ClassVar[str] = "network"
     trains_in_bfloat16: ClassVar[bool] = True
 
     steps: PositiveInt = 300_000
-    network: Literal["paper", "residual"] = "paper"
-    widths: Annotated[list[PositiveInt], Field(min_length=1)] | None = None
+    network: Literal["paper", "red30", "residual"] = "paper"
+    widths: Annotated[list[PositiveInt], Field(min_length=2)] | None = None
+    blocks: list[NonNegativeInt] | None = None
+    bias: bool = False
     crop: PositiveInt = 256
     batch_size: PositiveInt = 4
     flips: bool = False
+    loss: Loss | Literal["auto"] = "auto"
+    l0_end: Annotated[float, Field(ge=0, le=2)] = 0.0
+    l0_epsilon: PositiveFloat = 1e-8
+    tone_map: Literal["none", "input", "both"] = "input"
     learning_rate: PositiveFloat = 3e-4
+    muon: PositiveFloat | None = None
     warmup: Share = 0.0
     rampdown: Annotated[float, Field(gt=0, le=1)] = 0.3
-    ramp: Literal["cosine_squared", "linear"] = "cosine_squared"
+    ramp: Literal["cosine_squared", "linear", "gaussian"] = "cosine_squared"
     gradient_clip: PositiveFloat | None = None
+    views: Literal[1, 2, 4] = 1
+    faithful: bool = False
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
-        if (self.widths is None) != (self.network == "paper"):
-            raise ValueError("the residual network needs model.widths, and the paper's takes none")
-        if self.crop % (multiple := 2 ** (len(self.widths) - 1) if self.widths else PAPER_MULTIPLE):
+        is_residual = self.network == "residual"
+        if (self.widths is not None) != is_residual or (not is_residual and (self.blocks or self.muon)):
+            raise ValueError("the residual network needs model.widths; no other takes that, model.blocks or model.muon")
+        if self.widths and self.blocks and len(self.blocks) != 2 * len(self.widths) - 1:
+            raise ValueError(f"model.blocks needs {2 * len(self.widths) - 1} entries, down and back up, or null")
+        multiple = 2 ** (len(self.widths) - 1) if self.widths else PAPER_MULTIPLE if self.network == "paper" else 1
+        if self.crop % multiple:
             raise ValueError(f"model.crop must be a multiple of {multiple} for this network")
         return self
 
-    def build(self, data: PhotoData, seed: int) -> Denoiser:
+    def for_task(self, task: Task, seed: int = 0) -> Restorer:
         from illposed.n2n.module import Denoiser
 
-        return Denoiser(self, data.channels, seed)
+        return Denoiser(self, task, seed)
+
+
+class NonLocalMeansConfig(RestorerConfig):
+    kind: ClassVar[str] = "non-local means"
+
+    patch: PositiveInt = 5
+    distance: PositiveInt = 6
+    strength: PositiveFloat = 0.8
+
+    def for_task(self, task: Task, seed: int = 0) -> Restorer:
+        from illposed.n2n.baselines import NonLocalMeans
+
+        return NonLocalMeans(self, task)
+
+
+class EstimatesConfig(TrainedModelConfig):
+    method: ClassVar[Method] = METHOD
+
+    steps: PositiveInt = 600
+    learning_rate: PositiveFloat = 0.02
+
+    def build(self, data: Any, seed: int) -> Estimates:
+        from illposed.n2n.theory import Estimates
+
+        if hasattr(data, "task"):
+            raise UserError("This model denoises no images. Start from experiment=n2n/theory.")
+        return Estimates(self, data.train)

@@ -1,102 +1,129 @@
-"""The data module: noisy pairs cut and corrupted on the device, and test images with fixed noise."""
+"""What every source of images hands to a model: pairs to train on, and examples to be scored on."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from illposed.core.learner import Data, generator
-from illposed.n2n.config import CorruptedConfig
-from illposed.n2n.noise import NOISES, Noise
-from illposed.n2n.photos import Named, Photos
+from illposed.core.learner import Data, Scores, generator
+from illposed.n2n.metrics import psnr
+from illposed.n2n.task import Task
+
+if TYPE_CHECKING:
+    from illposed.n2n.restorer import Restorer
 
 CROPS, NOISE, VALIDATION, TEST = range(4)  # random streams
+Window = tuple[slice, slice]
 
 
-class Pairs:
-    """The training set. What it gives depends on the seed and the step alone."""
+class Pair(NamedTuple):
+    """Each is (images, height, width, channels). A weight of 0 leaves a pixel out of the loss."""
 
-    def __init__(self, images: list[Tensor], noise: Noise, noisy_targets: bool) -> None:
-        self.images, self.noise, self.noisy_targets = images, noise, noisy_targets
-
-    def to(self, device: torch.device, **options: bool) -> "Pairs":
-        if device.type != "cuda":  # Apple's GPU has no Poisson sampler, so its pairs are made on the CPU
-            return self
-        return Pairs([image.to(device) for image in self.images], self.noise, self.noisy_targets)
-
-    def draw(self, count: int, side: int, flips: bool, seed: int, step: int) -> tuple[Tensor, Tensor]:
-        """Inputs and targets, (count, channels, side, side). Clean targets leave the inputs as they would be."""
-        choices = np.random.default_rng([seed, CROPS, step])
-        crops = [
-            self._crop(self.images[place], side, choices) for place in choices.integers(len(self.images), size=count)
-        ]
-        clean = torch.stack(crops) / 255
-        if flips:
-            clean = clean.flip([axis for axis in (1, 2) if choices.random() < 0.5])
-            clean = clean.transpose(1, 2).contiguous() if choices.random() < 0.5 else clean
-        stream = generator(seed, NOISE, step, device=clean.device)
-        inputs = self.noise.for_training(clean, stream)
-        targets = self.noise.for_training(clean, stream) if self.noisy_targets else clean
-        return inputs.permute(0, 3, 1, 2), targets.permute(0, 3, 1, 2)
-
-    @staticmethod
-    def _crop(image: Tensor, side: int, choices: np.random.Generator) -> Tensor:
-        if min(image.shape[:2]) < side:
-            planes = image.permute(2, 0, 1)[None].float()
-            enlarged = torch.nn.functional.interpolate(planes, (side, side), mode="bicubic")
-            return enlarged[0].permute(1, 2, 0).round().clamp(0, 255).byte()
-        top, left = (choices.integers(length - side + 1) for length in image.shape[:2])
-        return image[top : top + side, left : left + side]
+    inputs: Tensor
+    targets: Tensor
+    weights: Tensor | None = None
 
 
-class Example(NamedTuple):
+@dataclass(frozen=True)
+class Request:
+    """One step's order. What it draws depends on `key` alone."""
+
+    count: int
+    side: int
+    flips: bool = False
+    key: tuple[int, ...] = (0,)
+
+    def choices(self) -> np.random.Generator:
+        return np.random.default_rng([CROPS, *self.key])
+
+    def noise(self, device: torch.device | str = "cpu") -> torch.Generator:
+        return generator(NOISE, *self.key, device=device)
+
+    def window(self, shape: Sequence[int], choices: np.random.Generator) -> Window:
+        top, left = (int(choices.integers(max(0, length - self.side) + 1)) for length in shape[:2])
+        return slice(top, top + self.side), slice(left, left + self.side)
+
+    def filled(self, *images: np.ndarray, weights: np.ndarray | None = None) -> Tensor:
+        """Channels side by side, and then the weights. A small image is mirrored to a crop's size, with no weight."""
+        weights = np.ones(images[0].shape[:2]) if weights is None else weights
+        joined = np.concatenate([*images, weights[..., None]], axis=-1, dtype=np.float32)
+        if (height := len(joined), width := joined.shape[1]) != (self.side, self.side):
+            joined = np.pad(joined, [(0, self.side - height), (0, self.side - width), (0, 0)], mode="reflect")
+            joined[height:, :, -1] = joined[:, width:, -1] = 0
+        return torch.from_numpy(joined)
+
+    def flipped(self, images: Tensor, choices: np.random.Generator) -> Tensor:
+        if not self.flips:
+            return images
+        images = images.flip([axis for axis in (1, 2) if choices.random() < 0.5])
+        return images.transpose(1, 2).contiguous() if choices.random() < 0.5 else images
+
+
+class Pairs(ABC):
+    @abstractmethod
+    def draw(self, request: Request, model: Callable[[Tensor], Tensor]) -> Pair:
+        """A source may consult the model that it trains."""
+
+
+class Example(ABC):
     name: str
-    noisy: np.ndarray  # (height, width, channels), about [0, 1]
-    clean: np.ndarray  # bytes
+    reference = "clean"
+
+    @abstractmethod
+    def scores(self, model: Restorer) -> Scores: ...
+
+    @abstractmethod
+    def views(self, model: Restorer) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Input, output and reference, as (height, width, channels) on about [0, 1]."""
 
 
-class Examples:
-    """Noise is drawn on the CPU from `data.seed`, so every model on every device is tested on the same images."""
+class KnownExample(Example):
+    """One whose clean image is known. `shown` maps it, the input and the output to where they are compared."""
 
-    def __init__(self, photos: Named, noise: Noise, seed: int, stream: int) -> None:
-        self.photos, self.noise, self.key = photos, noise, (seed, stream)
+    def __init__(
+        self, name: str, noisy: np.ndarray, clean: np.ndarray, shown: Callable[[Any], Any] = lambda image: image
+    ) -> None:
+        self.name, self.noisy, self.clean, self.shown = name, noisy, clean, shown
+
+    def scores(self, model: Restorer) -> Scores:
+        noisy, output, clean = self._compared(model)
+        return {"item": [self.name], "psnr": [psnr(output, clean)], "input_psnr": [psnr(noisy, clean)]}
+
+    def views(self, model: Restorer) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        noisy, output, clean = self._compared(model)
+        return noisy, output, clean / 255 if clean.dtype == np.uint8 else clean
+
+    def _compared(self, model: Restorer) -> Iterator[np.ndarray]:
+        return map(self.shown, (self.noisy[..., : self.clean.shape[-1]], model.denoise(self.noisy), self.clean))
+
+
+class Made:
+    """Examples that are made as they are asked for, so that only one is in memory."""
+
+    def __init__(self, make: Callable[[int], Example], count: int) -> None:
+        self.make, self.count = make, count
 
     def __len__(self) -> int:
-        return len(self.photos)
+        return self.count
 
     def __iter__(self) -> Iterator[Example]:
-        for place, (name, clean) in enumerate(self.photos.items()):
-            noisy = self.noise.for_testing(torch.tensor(clean) / 255, generator(*self.key, place))
-            yield Example(name, noisy.numpy(), clean)
+        return map(self.make, range(self.count))
 
 
-class PhotoData(Data):
-    def __init__(self, config: CorruptedConfig, photos: Photos) -> None:
-        noise = NOISES[config.noise]
-        low, high = config.train_levels or noise.train_levels
-        noise = replace(noise, train_levels=(low, high), test_level=config.test_level or noise.test_level)
-        parts = photos.train, photos.val, photos.test
-        is_grey = all((image == image[..., :1]).all() for image in photos.train.values())
-        self.channels = 1 if is_grey else 3
-        train, val, test = (
-            {name: _grey(image) if is_grey else image for name, image in part.items()} for part in parts
-        )
-        super().__init__(
-            Pairs([torch.from_numpy(image) for image in train.values()], noise, config.targets == "noisy"),
-            Examples(val, noise, config.seed, VALIDATION),
-            Examples(test, noise, config.seed, TEST),
-            [
-                *photos.notes,
-                f"Images ({'grey' if is_grey else 'colour'}): "
-                f"{len(train):,} train, {len(val):,} validation, {len(test):,} test",
-                f"Noise: {config.noise}, {low:g} to {high:g} in training and {noise.test_level:g} at test; "
-                f"{config.targets} targets",
-            ],
-        )
+class ImageData(Data):
+    def __init__(
+        self, task: Task, train: Pairs, val: Iterable[Example], test: Iterable[Example], notes: Iterable[str]
+    ) -> None:
+        super().__init__(train, val, test, notes)
+        self.task = task
 
 
-def _grey(image: np.ndarray) -> np.ndarray:
-    return image.mean(axis=-1, keepdims=True).round().astype(np.uint8)
+def middle(shape: Sequence[int], side: int) -> Window:
+    top, left = (max(0, (length - side) // 2) for length in shape[:2])
+    return slice(top, min(shape[0], top + side)), slice(left, min(shape[1], left + side))

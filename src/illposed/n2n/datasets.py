@@ -1,4 +1,4 @@
-"""Kodak's 24 photographs, and the Berkeley Segmentation Dataset (Martin et al. 2001)."""
+"""Kodak's photographs, the Berkeley Segmentation Dataset (Martin et al. 2001), Set14, and slices of IXI."""
 
 import re
 import tarfile
@@ -37,3 +37,5 @@ BSD300 = NamedSet(
     {"train/*.jpg": 200, "test/*.jpg": 100},
     "the folders train and test of JPEG files",
 )
+SET14 = NamedSet("set14", {}, None, {"*.png": 14}, "the 14 images of Zeyde, Elad and Protter 2010, as PNG files")
+IXI = NamedSet("ixi", {}, None, {"train/*.png": 160, "test/*.png": 40}, "the folders train and test of PNG slices")

@@ -1,85 +1,125 @@
-"""Noise2Noise training, and denoising an image of any size."""
+"""Noise2Noise training."""
 
-import itertools
 import math
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from illposed.core.learner import Learner, Scores, budget_spent, set_learning_rate
-from illposed.core.protocol import Figures
-from illposed.core.saved import save_model
+from illposed.core.learner import budget_spent, set_learning_rate
+from illposed.n2n import fidelity, mri
 from illposed.n2n.config import DenoiserConfig
-from illposed.n2n.data import Example, Pairs
-from illposed.n2n.metrics import psnr
-from illposed.n2n.network import PaperUNet, ResidualUNet
+from illposed.n2n.data import Pairs, Request
+from illposed.n2n.losses import falling_power, pixel_losses
+from illposed.n2n.network import PaperUNet, Red30, ResidualUNet
+from illposed.n2n.optimiser import BETAS, MuonAndAdam
+from illposed.n2n.restorer import Restorer
+from illposed.n2n.task import Task
+from illposed.n2n.tones import linear_again, tone_mapped
 
-TILE = 768
+GREY = 0.5
 
 
-class Denoiser(Learner):
+class Denoiser(Restorer):
     """argmin E |f(x + n) - (x + n')|^2 is E[x | x + n] whenever n' has zero mean (Lehtinen et al. 2018)."""
 
-    def __init__(self, config: DenoiserConfig, channels: int = 3, seed: int = 0) -> None:
-        super().__init__()
-        self.config, self.channels, self.seed = config, channels, seed
+    config: DenoiserConfig
+
+    def __init__(self, config: DenoiserConfig, task: Task | None = None, seed: int = 0) -> None:
+        super().__init__(config, task := task or Task())
+        self.seed, self.loss = seed, task.loss if config.loss == "auto" else config.loss
+        self.is_residual = config.network != "paper"
+        self.is_faithful = config.faithful and task.has_unbiased_input
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self.network = ResidualUNet(channels, config.widths) if config.widths else PaperUNet(channels, channels)
+            self.network = self._network(task.channels + task.guides + (task.kind == "mri" and self.is_residual))
         self.network.to(memory_format=torch.channels_last)
+        self.multiple = self.network.multiple
+        self.halo = None if task.kind == "mri" else self.network.reach + fidelity.REACH * self.is_faithful
+
+    def _network(self, inputs: int) -> PaperUNet | Red30 | ResidualUNet:
+        config = self.config
+        if config.widths:
+            blocks = config.blocks or [0, *[1] * (2 * len(config.widths) - 2)]
+            return ResidualUNet(inputs, self.task.channels, config.widths, blocks, config.bias)
+        return (PaperUNet if config.network == "paper" else Red30)(inputs, self.task.channels)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.network(images - 0.5).float() + 0.5
+        """(images, height, width, channels), in the units of the data. The sides are multiples of `multiple`."""
+        x = images.to(self.device).permute(0, 3, 1, 2)
+        match self.task.kind:
+            case "mri":
+                x = mri.reconstructed(self._padded_with_black, x, self.is_residual)
+            case "render":
+                x = self._through_tones(x)
+            case "burst":  # its black is known, and its white is not
+                x = self.network(x).float()
+            case _:
+                x = self.network(x - GREY).float() + GREY
+        return x.permute(0, 2, 3, 1)
+
+    def _padded_with_black(self, x: Tensor) -> Tensor:
+        height, width = x.shape[2:]
+        padded = pad(x, (0, -width % self.multiple, 0, -height % self.multiple), value=-GREY)
+        return self.network(padded).float()[..., :height, :width]
+
+    def _through_tones(self, x: Tensor) -> Tensor:
+        """The output is linear, and so unbiased, unless `tone_map` is both."""
+        if self.config.tone_map == "none":
+            return self.network(x).float()
+        output = self.network(torch.cat([tone_mapped(x[:, :3]), x[:, 3:]], dim=1)).float()
+        return linear_again(output) if self.is_residual or self.config.tone_map == "both" else output
 
     def training_step(self, pairs: Pairs, batch_idx: int) -> Tensor:
-        config = self.config
-        set_learning_rate(self.trainer, self.learning_rate(budget_spent(self.trainer)))
-        inputs, targets = pairs.draw(config.batch_size, config.crop, config.flips, self.seed, self.global_step)
-        return torch.nn.functional.mse_loss(self(inputs.to(self.device)), targets.to(self.device))
+        config, spent = self.config, budget_spent(self.trainer)
+        self._schedule(spent)
+        request = Request(config.batch_size, config.crop, config.flips, (self.seed, self.global_step, self.global_rank))
+        inputs, targets, weights = pairs.draw(request, self)
+        outputs, targets = self(inputs), targets.to(self.device)
+        if self.task.kind == "render" and config.tone_map == "both":
+            outputs, targets = tone_mapped(outputs), tone_mapped(targets)
+        losses = pixel_losses(self.loss, outputs, targets, falling_power(spent, config.l0_end), config.l0_epsilon)
+        return (losses if weights is None else losses * weights.to(self.device)).mean()
+
+    def _schedule(self, spent: float) -> None:
+        set_learning_rate(self.trainer, self.learning_rate(spent))
+        if self.config.ramp == "gaussian":  # the authors' MRI schedule lowers the momentum too
+            self.trainer.optimizers[0].param_groups[0]["betas"] = (0.5 + 0.4 * self._fall(spent), BETAS[1])
 
     def learning_rate(self, spent: float) -> float:
         config = self.config
-        rise = min(1.0, 0.01 + spent / config.warmup) if config.warmup else 1.0
-        left = min(1.0, (1 - spent) / config.rampdown)
-        fall = left if config.ramp == "linear" else ((1 - math.cos(math.pi * left)) / 2) ** 2
-        return config.learning_rate * rise * fall
+        risen = min(1.0, spent / config.warmup) if config.warmup else 1.0
+        rise = math.exp(-5 * (1 - risen) ** 2) if config.ramp == "gaussian" else min(1.0, 0.01 + risen)
+        return config.learning_rate * rise * self._fall(spent)
+
+    def _fall(self, spent: float) -> float:
+        left = min(1.0, (1 - spent) / self.config.rampdown)
+        cosine = (1 - math.cos(math.pi * left)) / 2
+        return {"linear": left, "cosine_squared": cosine**2, "gaussian": math.exp(-7.5 * (1 - left) ** 2)}[
+            self.config.ramp
+        ]
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameters(), self.config.learning_rate, betas=(0.9, 0.99), fused=True)
+        config, parameters = self.config, list(self.parameters())
+        if config.muon is None:
+            return torch.optim.Adam(parameters, config.learning_rate, betas=BETAS, fused=True)
+        edges = {id(self.network.input.weight), id(self.network.output.weight)}  # type: ignore[union-attr]
+        kernels: list[Tensor] = [each for each in parameters if each.ndim == 4 and id(each) not in edges]
+        others = [each for each in parameters if each.ndim < 4 or id(each) in edges]
+        return MuonAndAdam(kernels, others, config.learning_rate, config.muon)
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if self.config.gradient_clip:  # the dimmest Poisson images have outliers in the thousands
             torch.nn.utils.clip_grad_norm_(self.parameters(), self.config.gradient_clip, foreach=True)
 
     @torch.no_grad()
-    def denoise(self, image: np.ndarray, tile: int = TILE) -> np.ndarray:
-        """(height, width, channels) on about [0, 1]. Tiles overlap by the network's reach, so they leave no seam."""
-        multiple = self.network.multiple
-        tile, halo = (math.ceil(length / multiple) * multiple for length in (tile, self.network.reach))
+    def restore(self, image: np.ndarray, quickly: bool = False) -> np.ndarray:
         height, width, _ = image.shape
+        multiple = 1 if self.task.kind == "mri" else self.multiple
         padded = np.pad(image, [(0, -height % multiple), (0, -width % multiple), (0, 0)], mode="reflect")
-        result = np.empty(padded.shape, np.float32)
-        for top, left in itertools.product(range(0, height, tile), range(0, width, tile)):
-            above, before = min(top, halo), min(left, halo)
-            window = padded[top - above : top + tile + halo, left - before : left + tile + halo]
-            output = self(torch.tensor(window[None], dtype=torch.float32, device=self.device).permute(0, 3, 1, 2))
-            core = output[0, :, above : above + tile, before : before + tile]
-            result[top : top + tile, left : left + tile] = core.permute(1, 2, 0).cpu().numpy()
-        return result[:height, :width]
-
-    def score(self, batch: Example) -> Scores:
-        after, before = psnr(self.denoise(batch.noisy), batch.clean), psnr(batch.noisy, batch.clean)
-        return {"item": [batch.name], "psnr": [after], "input_psnr": [before]}
-
-    def save(self, folder: Path) -> None:
-        manifest = {"config": self.config.model_dump(), "channels": self.channels}
-        save_model(folder, self.config.method.name, manifest, self.state_dict())
-
-    def figures(self, data: Any, scores: pd.DataFrame) -> Figures:
-        from illposed.n2n.figures import figures
-
-        return figures(self.denoise, data.test, scores)
+        x = torch.tensor(padded[None], dtype=torch.float32, device=self.device)
+        turns = range(0, 4, 4 if quickly or self.task.guides else 4 // self.config.views)
+        total = sum(self(x.rot90(turn, (1, 2)).contiguous()).rot90(-turn, (1, 2)) for turn in turns)
+        output = (total / len(turns))[0, :height, :width].cpu().numpy()  # type: ignore[index]
+        return fidelity.faithful(image, output) if self.is_faithful else output

@@ -1,6 +1,6 @@
-"""The paper's U-Net, and a small residual one that learns faster.
+"""The paper's U-Net and RED30, and a small residual U-Net that learns faster.
 
-Both take (batch, channels, height, width) on about [-0.5, 0.5], with sides that are multiples of `multiple`. An
+Each takes (batch, channels, height, width) on about [-0.5, 0.5], with sides that are multiples of `multiple`. An
 output pixel depends on no input more than `reach` pixels away.
 """
 
@@ -13,8 +13,8 @@ from torch.nn.functional import interpolate, max_pool2d, pixel_shuffle
 from illposed.n2n.config import PAPER_MULTIPLE
 
 
-def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 3, padding=1)
+def _convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1, bias: bool = True) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, size, stride, (size - 1) // 2, bias=bias)
 
 
 def _normal(layer: nn.Conv2d, nonlinearity: str) -> nn.Conv2d:
@@ -62,37 +62,65 @@ class PaperUNet(nn.Module):
         return self.output(x)
 
 
+class Red30(nn.Module):
+    """Mao et al. 2016, with 128 maps. At a stride of 1, its transposed convolutions are plain ones."""
+
+    multiple, reach = 1, 30
+
+    def __init__(self, inputs: int = 3, outputs: int = 3, width: int = 128) -> None:
+        super().__init__()
+        widths = [inputs, *[width] * 29, outputs]
+        self.layers = nn.ModuleList(itertools.starmap(_convolution, itertools.pairwise(widths)))
+
+    def forward(self, image: Tensor) -> Tensor:
+        x, skips = image, []
+        for depth, layer in enumerate(self.layers[:-1], 1):
+            x = layer(x)
+            x = (x + skips.pop() if depth > 15 and depth % 2 == 0 else x).relu()
+            skips += [x] if depth < 15 and depth % 2 == 0 else []
+        correction = self.layers[-1](x)
+        return image[:, : correction.shape[1]] + correction
+
+
 class _Residual(nn.Sequential):
-    def __init__(self, width: int) -> None:
-        super().__init__(_convolution(width, width), nn.ReLU(inplace=True), _zeroed(_convolution(width, width)))
+    def __init__(self, width: int, bias: bool) -> None:
+        first, second = (_convolution(width, width, bias=bias) for _ in range(2))
+        super().__init__(first, nn.ReLU(inplace=True), _zeroed(second))
 
     def forward(self, x: Tensor) -> Tensor:
         return x + super().forward(x)
 
 
 class ResidualUNet(nn.Module):
-    """Starts as the identity and learns a correction. `widths` has an entry for each resolution."""
+    """Starts as the identity and learns a correction.
+
+    `widths` has an entry for each resolution, and `blocks` one for each on the way down and back up. With no bias,
+    f(a x) = a f(x) for any a > 0, so it carries over to other intensities and noise levels (Mohan et al. 2020).
+    """
 
     GAIN = 4.0  # brings photographs to about unit variance
 
-    def __init__(self, channels: int, widths: list[int]) -> None:
+    def __init__(self, inputs: int, outputs: int, widths: list[int], blocks: list[int], bias: bool = False) -> None:
         super().__init__()
+        levels = [*range(len(widths)), *reversed(range(len(widths) - 1))]
         self.multiple = 2 ** (len(widths) - 1)
-        self.reach = 8 * self.multiple
-        self.input = _convolution(channels, widths[0])
-        self.encoder = nn.ModuleList(map(_Residual, widths[:-1]))
-        self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in itertools.pairwise(widths))
-        self.bottom = _Residual(widths[-1])
-        self.up = nn.ModuleList(nn.Conv2d(coarse, 4 * fine, 1) for coarse, fine in itertools.pairwise(widths[::-1]))
-        self.decoder = nn.ModuleList(map(_Residual, widths[-2::-1]))
-        self.output = _zeroed(_convolution(widths[0], channels))
+        self.reach = 1 + self.multiple + sum(2 * count * 2**level for count, level in zip(blocks, levels, strict=True))
+        self.input = _convolution(inputs, widths[0], bias=bias)
+        self.stages = nn.ModuleList(
+            nn.Sequential(*(_Residual(widths[level], bias) for _ in range(count)))
+            for count, level in zip(blocks, levels, strict=True)
+        )
+        self.down = nn.ModuleList(_convolution(*pair, 2, 2, bias) for pair in itertools.pairwise(widths))
+        self.up = nn.ModuleList(_convolution(a, 4 * b, 1, bias=bias) for a, b in itertools.pairwise(widths[::-1]))
+        self.output = _zeroed(_convolution(widths[0], outputs, bias=bias))
 
     def forward(self, image: Tensor) -> Tensor:
-        x, skips = self.input(image * self.GAIN), []
-        for block, down in zip(self.encoder, self.down, strict=True):
-            skips.append(block(x))
+        x, skips, stages = self.input(image * self.GAIN), [], iter(self.stages)
+        x = x.contiguous(memory_format=torch.channels_last)  # one channel leaves the layout open
+        for down in self.down:
+            skips.append(next(stages)(x))
             x = down(skips[-1])
-        x = self.bottom(x)
-        for up, block in zip(self.up, self.decoder, strict=True):
-            x = block(pixel_shuffle(up(x), 2) + skips.pop())
-        return image + self.output(x) / self.GAIN
+        x = next(stages)(x)
+        for up, stage in zip(self.up, stages, strict=True):
+            x = stage(pixel_shuffle(up(x), 2) + skips.pop())
+        return image[:, : self.output.out_channels] + self.output(x) / self.GAIN

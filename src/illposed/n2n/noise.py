@@ -1,39 +1,91 @@
-"""Corruptions of images on [0, 1]. Nothing is clipped or rounded, which would bias the mean."""
+"""The paper's corruptions of (images, height, width, channels) on [0, 1]. Clipping or rounding would bias the mean."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
+
+from illposed.n2n import lettering
+from illposed.n2n.task import Corruption, Loss
 
 DIMMEST = 1e-3
 
 
-def gaussian(clean: Tensor, sigma: Tensor, generator: torch.Generator) -> Tensor:
+def gaussian(clean: Tensor, sigma: Tensor, generator: Generator) -> Tensor:
     """x + n, where n has a standard deviation of sigma / 255."""
     return clean + torch.empty_like(clean).normal_(generator=generator) * (sigma / 255)
 
 
-def poisson(clean: Tensor, photons: Tensor, generator: torch.Generator) -> Tensor:
+def brown(clean: Tensor, sigma: Tensor, generator: Generator, bandwidth: float = 1.0) -> Tensor:
+    """White noise, blurred by a Gaussian of `bandwidth` pixels and scaled back to sigma / 255."""
+    reach, (count, height, width, channels) = math.ceil(3 * bandwidth), clean.shape
+    kernel = torch.exp(-((torch.arange(-reach, reach + 1, device=clean.device) / bandwidth) ** 2) / 2)
+    field = clean.new_empty(count, height + 2 * reach, width + 2 * reach, channels).normal_(generator=generator)
+    for axis in (1, 2):
+        field = (field.unfold(axis, len(kernel), 1) * (kernel / kernel.norm())).sum(-1)
+    return clean + field * (sigma / 255)
+
+
+def poisson(clean: Tensor, photons: Tensor, generator: Generator) -> Tensor:
     """Poisson(lambda x) / lambda."""
     photons = photons.clamp_min(DIMMEST)
     return torch.poisson(clean * photons, generator) / photons
 
 
+def bernoulli(clean: Tensor, share: Tensor, generator: Generator) -> Tensor:
+    """A share of the pixels turn black."""
+    return clean * ~_struck(clean, share, generator)
+
+
+def impulse(clean: Tensor, share: Tensor, generator: Generator) -> Tensor:
+    """A share of the pixels turn a random colour."""
+    return torch.where(_struck(clean, share, generator), torch.empty_like(clean).uniform_(generator=generator), clean)
+
+
+def text(clean: Tensor, share: Tensor, generator: Generator) -> Tensor:
+    """Strings of random place, size and colour cover a share of the pixels."""
+    (count, height, width, channels), device = clean.shape, clean.device
+    strings, covered = lettering.sheet(device)
+    top, left = torch.randint(lettering.SIDE, (2, count, 1, 1), generator=generator, device=device)
+    rows = (top + torch.arange(height, device=device)[:, None]) % lettering.SIDE
+    columns = (left + torch.arange(width, device=device)) % lettering.SIDE
+    colours = clean.new_empty(count, lettering.STRINGS + 1, channels).uniform_(generator=generator)
+    overlay = colours[torch.arange(count, device=device)[:, None, None], strings[rows, columns]]
+    return torch.where(covered[rows, columns, None] < share, overlay, clean)
+
+
+def _struck(clean: Tensor, share: Tensor, generator: Generator) -> Tensor:
+    return torch.empty_like(clean[..., :1]).uniform_(generator=generator) < share
+
+
 @dataclass(frozen=True)
 class Noise:
-    corrupt: Callable[[Tensor, Tensor, torch.Generator], Tensor]
+    corrupt: Callable[[Tensor, Tensor, Generator], Tensor]
     train_levels: tuple[float, float]
     test_level: float
+    loss: Loss = "l2"
+    level_of_pair: bool = False  # else input and target each draw their own
 
-    def for_training(self, clean: Tensor, generator: torch.Generator) -> Tensor:
-        """Each image of the batch draws its own level."""
+    def for_training(self, clean: Tensor, places: Tensor, generator: Generator) -> Tensor:
+        """`places` (images, 1, 1, 1) puts each image's level between the lowest, at 0, and the highest, at 1."""
         low, high = self.train_levels
-        levels = low + (high - low) * torch.rand(len(clean), 1, 1, 1, generator=generator, device=clean.device)
-        return self.corrupt(clean, levels, generator)
+        return self.corrupt(clean, low + (high - low) * places, generator)
 
-    def for_testing(self, clean: Tensor, generator: torch.Generator) -> Tensor:
+    def for_testing(self, clean: Tensor, generator: Generator) -> Tensor:
         return self.corrupt(clean, torch.tensor(self.test_level), generator)
 
+    def trusted(self, targets: Tensor) -> Tensor | None:
+        """The pixels that count in the loss, if some do not."""
+        return targets.any(-1, keepdim=True) if self.corrupt is bernoulli else None
 
-NOISES = {"gaussian": Noise(gaussian, (0, 50), 25), "poisson": Noise(poisson, (DIMMEST, 50), 30)}
+
+NOISES: dict[Corruption, Noise] = {
+    "gaussian": Noise(gaussian, (0, 50), 25),
+    "brown": Noise(brown, (0, 50), 25),
+    "poisson": Noise(poisson, (DIMMEST, 50), 30),
+    "bernoulli": Noise(bernoulli, (0, 0.95), 0.5),
+    "text": Noise(text, (0, 0.5), 0.25, "l1"),
+    "impulse": Noise(impulse, (0, 0.95), 0.7, "l0", level_of_pair=True),
+}

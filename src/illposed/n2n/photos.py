@@ -12,7 +12,6 @@ from illposed.core.images import find_images, read_rgb
 from illposed.core.progress import progress
 
 MOST_VALIDATION, MOST_TEST = 4, 50
-VALIDATION_SIDE = 192  # validation comes out of the training budget, so it sees only the middle of each image
 MOST_BYTES = 8 * 2**30
 
 Named = dict[str, np.ndarray]
@@ -27,6 +26,16 @@ class Photos:
     test: Named
     notes: list[str]
 
+    @property
+    def counts(self) -> str:
+        return f"{len(self.train):,} train, {len(self.val):,} validation, {len(self.test):,} test"
+
+    def in_grey(self) -> "Photos":
+        def grey(part: Named) -> Named:
+            return {name: x.mean(axis=-1, keepdims=True).round().astype(np.uint8) for name, x in part.items()}
+
+        return Photos(grey(self.train), grey(self.val), grey(self.test), self.notes)
+
 
 def bundled() -> Photos:
     """Those that ship inside scikit-image, read from its folder so that nothing is downloaded."""
@@ -36,7 +45,7 @@ def bundled() -> Photos:
 
     train = read("astronaut.png", "motorcycle_left.png", "ihc.png", "camera.png", "grass.png", "brick.png", "coins.png")
     note = "Embedded data: scikit-image's photographs, with synthetic noise"
-    return Photos(train, _middles(read("rocket.jpg")), read("chelsea.png", "coffee.png"), [note])
+    return Photos(train, read("rocket.jpg"), read("chelsea.png", "coffee.png"), [note])
 
 
 def read_folders(path: Path, test_path: Path | None, seed: int) -> Photos:
@@ -63,7 +72,7 @@ def read_folders(path: Path, test_path: Path | None, seed: int) -> Photos:
 
     test = test or take(min(MOST_TEST, max(1, len(train) // 8)))
     val = take(min(MOST_VALIDATION, max(1, len(train) // 10), len(train) - 1))
-    return Photos(train, _middles(val), test, notes)
+    return Photos(train, val, test, notes)
 
 
 def _read(path: Path) -> Named:
@@ -79,11 +88,3 @@ def _read(path: Path) -> Named:
 
 def _digest(pixels: np.ndarray) -> bytes:
     return hashlib.sha256(pixels.tobytes()).digest()
-
-
-def _middles(photos: Named) -> Named:
-    def middle(length: int) -> slice:
-        start = max(0, (length - VALIDATION_SIDE) // 2)
-        return slice(start, start + VALIDATION_SIDE)
-
-    return {name: pixels[middle(pixels.shape[0]), middle(pixels.shape[1])] for name, pixels in photos.items()}

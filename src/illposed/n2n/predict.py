@@ -1,77 +1,101 @@
 """Denoising a user's image, stack or folder, keeping shapes, data types and names."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+import torch
 
 from illposed.core.errors import UserError, listing
-from illposed.core.images import find_images, intensity_range, read_picture, write_picture
+from illposed.core.images import find_images, read_picture, write_picture
 from illposed.core.progress import progress
 from illposed.core.saved import read_manifest, read_weights
-from illposed.n2n.config import DenoiserConfig
-from illposed.n2n.module import Denoiser
-
-NORMAL_MAD = 0.6745
+from illposed.n2n import exr, mri
+from illposed.n2n.config import DenoiserConfig, NonLocalMeansConfig
+from illposed.n2n.intensity import Scale
+from illposed.n2n.restorer import TILE, Restorer, corner_of
+from illposed.n2n.task import Task
 
 
 class ImagePredictor:
-    def __init__(self, module: Denoiser) -> None:
-        self.module = module
+    def __init__(self, module: Restorer, tile: int = TILE) -> None:
+        self.module, self.task, self.tile = module, module.task, tile
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         manifest = read_manifest(folder)
-        module = Denoiser(DenoiserConfig(**manifest["config"]), manifest["channels"])
+        schemas = {schema.kind: schema for schema in (DenoiserConfig, NonLocalMeansConfig)}
+        if manifest["kind"] not in schemas:
+            raise UserError("This run shows the theory, and denoises nothing. Use a run of experiment=n2n.")
+        module = schemas[manifest["kind"]].model_validate(manifest["config"]).for_task(Task(**manifest["task"]))
         module.load_state_dict(read_weights(folder))
-        return cls(module.eval())
+        return cls(module.eval().to("cuda" if torch.cuda.is_available() else "cpu"))
 
     def predict(self, model_input: np.ndarray) -> np.ndarray:
-        """(height, width), or (..., height, width, channels) with one intensity range for the whole stack."""
+        """(height, width), or (..., height, width, channels). A stack has one intensity scale."""
         pixels = np.atleast_3d(model_input)
-        low, high = intensity_range(pixels)
+        if self.task.kind == "render":
+            return self.module.denoise(pixels, self.tile)
         result = np.empty_like(pixels)
-        for plane in np.ndindex(pixels.shape[:-3]):
-            output = self._denoise((pixels[plane].astype(np.float32) - low) / (high - low)) * (high - low) + low
-            if pixels.dtype.kind in "ui":
-                limits = np.iinfo(pixels.dtype)
-                output = np.clip(np.floor(output + 0.5), limits.min, limits.max)
-            result[plane] = output
+        self._fill(result, pixels)
         return result.reshape(model_input.shape)
 
-    def _denoise(self, image: np.ndarray) -> np.ndarray:
-        channels = image.shape[-1]
-        if channels == self.module.channels == 3 and not (image == image[..., :1]).all():
-            return self.module.denoise(image)
-        if channels > 1:
-            return np.concatenate([self._denoise(image[..., [place]]) for place in range(channels)], axis=-1)
-        if self.module.channels == 1:
-            return self.module.denoise(image)
-        return self.module.denoise(as_noisy_colour(image)).mean(axis=-1, keepdims=True)
+    def _fill(self, result: np.ndarray, pixels: np.ndarray) -> None:
+        """Tile by tile, so that nothing as large as the image is made in floating point."""
+        if pixels.shape[-1] == 3 and all((pixels[..., 0] == pixels[..., each]).all() for each in (1, 2)):
+            self._fill(result[..., :1], pixels[..., :1])
+            result[..., 1:] = result[..., :1]
+            return
+        if pixels.shape[-1] not in (1, self.task.channels):
+            for channel in range(pixels.shape[-1]):
+                self._fill(result[..., channel, None], pixels[..., channel, None])
+            return
+        scale, tiles = self._scale(pixels), list(self.module.tiles(pixels.shape[-3:], self.tile))
+        for plane, (window, kept) in progress([(a, b) for a in np.ndindex(pixels.shape[:-3]) for b in tiles], "tiles"):
+            output = self.module.restore_channels(scale.down(pixels[plane][window]), corner := corner_of(window))
+            result[plane][window][kept] = scale.up(output, pixels.dtype, corner if self.module.is_faithful else None)[
+                kept
+            ]
+        if pixels.min() == pixels.max():
+            result[...] = pixels
+
+    def _scale(self, pixels: np.ndarray) -> Scale:
+        if self.task.kind == "mri":
+            if mri.measurements(torch.tensor(pixels[..., 0], dtype=torch.float32))[0].float().mean() > 0.5:
+                raise UserError(
+                    "An MRI model takes undersampled slices, in floats, as n2n.mri.undersampled makes them."
+                )
+            return Scale(0.0, 1.0)
+        return Scale.of_measurements(pixels) if self.task.kind == "burst" else Scale.of_photograph(pixels)
 
     def predict_files(self, source: Path, destination: Path) -> str:
-        files, failures = find_images(source), []
+        is_render, failures = self.task.kind == "render", []
+        files = exr.find_renders(source) if is_render else find_images(source)
         for file in progress(files, "denoise"):
             try:
-                picture = read_picture(file)
+                (self._render if is_render else self._picture)(file, destination / file.relative_to(source))
             except UserError as error:
                 failures.append(str(error))
-                continue
-            denoised = picture.with_colours(self.predict(picture.pixels[..., : picture.colours]))
-            write_picture(denoised, destination / file.relative_to(source))
         done = f"Denoised {len(files) - len(failures):,} of {len(files):,} images."
         if failures:
             raise UserError(f"{done} {listing(failures, most=5)}")
         return done
 
+    def _picture(self, file: Path, destination: Path) -> None:
+        picture = read_picture(file)
+        result = picture.pixels.copy()
+        parts = [each[..., : picture.colours] for each in (result, picture.pixels)]
+        if "C" in picture.stack_axes:  # each channel has its own scale
+            parts = [np.moveaxis(each, picture.stack_axes.index("C"), 0) for each in parts]
+        for part, pixels in zip(*parts, strict=True) if "C" in picture.stack_axes else [parts]:
+            self._fill(part, pixels)
+        write_picture(replace(picture, pixels=result), destination)
 
-def as_noisy_colour(grey: np.ndarray) -> np.ndarray:
-    """Three channels whose mean is the grey image, and whose noise is independent, as a colour model expects.
-
-    Plain copies would share their noise, which the model takes for detail. Noise of sqrt(3) sigma that sums to zero
-    over the channels decorrelates them. Sigma comes from the finest Haar coefficients (Donoho and Johnstone 1994).
-    """
-    diagonal = np.diff(np.diff(grey, axis=0)[::2], axis=1)[:, ::2] / 2
-    sigma = np.median(np.abs(diagonal)) / NORMAL_MAD if diagonal.size else 0.0
-    noise = np.random.default_rng(0).standard_normal((*grey.shape[:2], 3), np.float32)
-    return grey + np.float32(np.sqrt(3) * sigma) * (noise - noise.mean(axis=-1, keepdims=True))
+    def _render(self, file: Path, destination: Path) -> None:
+        if destination.suffix.lower() != ".exr":
+            raise UserError(f"{destination.name} cannot hold a render. End its name with .exr.")
+        pixels = exr.read_render(file, guided=bool(self.task.guides))
+        if pixels.shape[-1] < self.task.channels + self.task.guides:
+            raise UserError(f"{file} lacks the albedo and normals that this model was trained with. Render them too.")
+        exr.write_colour(self.predict(pixels).clip(0), file, destination)

@@ -15,7 +15,8 @@ from illposed.lab.sweeps.composer import Composer, UnknownKeyError
 from illposed.lab.sweeps.grid import computed_grid, failures
 from illposed.lab.sweeps.launching import Launcher
 from illposed.lab.sweeps.record import Sweep
-from illposed.lab.tables.formats import Entry, publish
+from illposed.lab.tables.entry import Entry
+from illposed.lab.tables.formats import publish
 from illposed.lab.tables.spec import Column, Row, TableSpec
 
 BUDGETS = ("trainer.max_steps=", "trainer.max_time=")

@@ -5,18 +5,19 @@ import html
 import io
 import re
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from illposed.core.files import write_text
 from illposed.core.tables import as_text
-from illposed.lab.arms import Arm, Measured
 from illposed.lab.comparison import caveats, decimals, with_interval
+from illposed.lab.figures import save_figures
 from illposed.lab.report import run_figures, write_page
 from illposed.lab.sections import Bold, Section
-from illposed.lab.statistics import Estimate, estimate, over_seeds
 from illposed.lab.sweeps.record import Sweep
-from illposed.lab.tables.spec import Column, Row, TableSpec
+from illposed.lab.tables.curves import curves
+from illposed.lab.tables.entry import Entry
+from illposed.lab.tables.spec import TableSpec
 from illposed.lab.terminal import print_sections
 
 CSV_HEADER = (
@@ -51,51 +52,17 @@ LATEX = {
 LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One cell. It has no arm if a run of it failed."""
-
-    row: Row
-    column: Column
-    arm: Arm | None
-    measured: Measured | None
-    departures: list[str]
-    is_best: bool = False
-
-    @property
-    def ours(self) -> Estimate | None:
-        return estimate(self.measured.resampled) if self.measured else None
-
-    @property
-    def published(self) -> dict[str, float]:
-        return {
-            source: figures[self.column.label]
-            for source, figures in self.row.published.items()
-            if self.column.label in figures
-        }
-
-    def status(self, spec: TableSpec, source: str | None) -> str:
-        if not (ours := self.ours):
-            return "failed"
-        departures = [*self.departures, *filter(None, [source and spec.sources[source].differs])]
-        if departures or source is None:
-            return "not like for like: " * bool(source) + "; ".join(departures)
-        allowed = ours.half_width
-        if self.arm and self.measured and self.arm.trains:  # the paper may have had these very test items
-            if len(self.arm.runs) == 1:
-                return "one seed cannot tell"
-            allowed = min(allowed, over_seeds(self.measured.resampled.values).half_width)
-        return "reproduced" if abs(ours.value - self.published[source]) <= allowed else "outside our interval"
-
-
 def publish(spec: TableSpec, entries: list[Entry], failed: Section, folder: Path, sweep: Sweep) -> None:
     table = _section(spec, entries)
     write_text(folder / "table.md", _markdown(table))
     write_text(folder / "table.tex", _latex(table))
     write_text(folder / "table.csv", _csv(spec, entries))
     shown = {f"{entry.row.label}, {entry.column.label}": entry.arm.runs[0] for entry in entries if entry.arm}
+    if spec.axis:
+        save_figures({"curves": curves(spec, entries)}, folder)
+    figures = [folder / "curves.png"] * bool(spec.axis)
     page = [
-        replace(table, heading="", command=sweep.provenance["command"]),
+        replace(table, heading="", figures=figures, command=sweep.provenance["command"]),
         *[failed] * bool(failed.rows),
         *run_figures(shown),
     ]

@@ -47,6 +47,7 @@ class TableSpec(Overrides):
     rows: Annotated[list[Row], Field(min_length=1)]
     columns: Annotated[list[Column], Field(min_length=1)]
     metric: str | None = None
+    axis: Text | None = None  # what the rows vary: each column is then drawn as a curve
     seeds: Seeds = Field(default_factory=lambda: [0])
     budget: Literal["quick", "paper"] = "quick"
     sources: dict[Text, Source] = Field(default_factory=dict)

@@ -1,0 +1,2 @@
+_target_: illposed.n2n.config.TheoryConfig
+seed: 0

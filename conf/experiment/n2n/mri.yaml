@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /model: n2n/best
+  - override /data: n2n/mri
+
+model:
+  batch_size: 1  # whole slices

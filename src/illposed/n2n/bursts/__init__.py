@@ -1,0 +1,1 @@
+"""Real noisy exposures, with no clean image in training, validation or test."""

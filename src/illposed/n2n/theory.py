@@ -1,0 +1,110 @@
+"""The paper's section 2, runnable: point estimates that are trained by the losses that train the networks."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from illposed.core.learner import Data, Learner, Scores, budget_spent, generator, set_learning_rate
+from illposed.core.plotting import BLUE, GREY, panels
+from illposed.core.protocol import Figures
+from illposed.core.saved import save_model
+from illposed.n2n.config import EstimatesConfig
+from illposed.n2n.losses import falling_power, pixel_losses
+from illposed.n2n.task import Loss
+
+TRUTH, SAMPLES, TRIALS, L0_EPSILON = 0.2, 4000, 2000, 1e-3
+
+
+@dataclass
+class Claim:
+    """One estimate for each row of `targets`, in which NaN is no sample. `expected` is what theory says at each `x`."""
+
+    title: str
+    varied: str
+    loss: Loss
+    x: Tensor
+    targets: Tensor
+    expected: Tensor
+    of_variance: bool = False  # whether it is the variance over trials that is expected, and not the estimate
+
+    def found(self, estimates: Tensor) -> Tensor:
+        return estimates.view(len(self.x), -1).var(1) if self.of_variance else estimates
+
+
+def claims(seed: int) -> list[Claim]:
+    stream = generator(seed)
+
+    def uniform(*shape: int) -> Tensor:
+        return torch.rand(shape, generator=stream)
+
+    def normal(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=stream)
+
+    share = torch.tensor([0.0, 0.1, 0.2, 0.3, 0.4, 0.45, 0.55, 0.6, 0.7, 0.8])
+    is_outlier, truth = (torch.arange(SAMPLES) + 0.5) / SAMPLES < share[:, None], torch.full_like(share, TRUTH)
+    bright = torch.where(is_outlier, (1 + uniform(len(share), SAMPLES)) / 2, TRUTH)  # outliers from 0.5 to 1
+    median = torch.where(share < 0.5, TRUTH, 1 - 0.25 / share)
+    counts, place, amount = 2 ** torch.arange(6), torch.linspace(0, 1, 20), torch.linspace(0, 0.3, 7)
+    few = torch.where(torch.arange(32) < counts[:, None, None], TRUTH + 0.3 * normal(6, TRIALS, 32), torch.nan)
+    edges = (place[:, None] > 0.3 + 0.4 * uniform(SAMPLES)).float()
+    noisy, outliers = TRUTH + amount[:, None] * normal(7, SAMPLES), "share of outliers"
+    impulses = torch.where(is_outlier, uniform(len(share), SAMPLES), TRUTH)
+    return [
+        Claim("L2 finds the mean", outliers, "l2", share, bright, TRUTH + share * (0.75 - TRUTH)),
+        Claim("L1 finds the median, up to a half", outliers, "l1", share, bright, median),
+        Claim("Annealed L0 finds the mode", outliers, "l0", share, impulses, truth),
+        Claim("The variance falls as 1/N", "samples", "l2", counts, few.flatten(0, 1), 0.3**2 / counts, True),
+        Claim("L2 blurs an uncertain edge", "position", "l2", place, edges, ((place - 0.3) / 0.4).clamp(0, 1)),
+        Claim("L1 keeps it sharp", "position", "l1", place, edges, (place > 0.5).float()),
+        Claim("Zero-mean noise changes nothing", "sigma", "l2", amount, noisy, TRUTH + 0 * amount),
+        Claim("Noise with a mean does", "mean of the noise", "l2", amount, noisy + amount[:, None], TRUTH + amount),
+    ]
+
+
+def theory_data(seed: int) -> Data:
+    made = claims(seed)
+    return Data(made, None, made, ["Simulated targets, whose statistics are known"])
+
+
+class Estimates(Learner):
+    def __init__(self, config: EstimatesConfig, made: list[Claim]) -> None:
+        super().__init__()
+        self.config, self.titles = config, [claim.title for claim in made]
+        self.estimates = nn.ParameterList(torch.full((len(claim.targets),), 0.5) for claim in made)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.parameters(), self.config.learning_rate, (0.9, 0.99))
+
+    def training_step(self, made: list[Claim], batch_idx: int) -> Tensor:
+        spent, losses = budget_spent(self.trainer), []
+        set_learning_rate(self.trainer, self.config.learning_rate * (1 - spent))
+        for claim, estimates in zip(made, self.estimates, strict=True):
+            each = pixel_losses(
+                claim.loss, estimates[:, None], claim.targets.nan_to_num(), falling_power(spent), L0_EPSILON
+            )
+            losses.append((each * claim.targets.isfinite()).mean())
+        return torch.stack(losses).sum()
+
+    def _found(self, claim: Claim) -> Tensor:
+        return claim.found(self.estimates[self.titles.index(claim.title)].detach())
+
+    def score(self, batch: Claim) -> Scores:
+        return {"item": [batch.title], "miss": [(self._found(batch) - batch.expected).abs().max().item()]}
+
+    def save(self, folder: Path) -> None:
+        save_model(folder, self.config.method.name, {"kind": "estimates", "inputs": []}, self.state_dict())
+
+    def figures(self, data: Any, scores: pd.DataFrame) -> Figures:
+        figure, axes = panels(2, len(self.titles) // 2, size=(3.2, 2.7))
+        for panel, claim in zip(axes.flat, data.test, strict=True):
+            panel.plot(claim.x, claim.expected, color=GREY, label="theory")
+            panel.plot(claim.x, self._found(claim).cpu(), "o", markersize=4, color=BLUE, label="trained")
+            panel.set_title(claim.title, fontsize=10)
+            scale = {"xscale": "log", "yscale": "log"} if claim.of_variance else {"ylim": (-0.05, 1.05)}
+            panel.set(xlabel=claim.varied, ylabel="variance" if claim.of_variance else "estimate", **scale)
+        axes[0, 0].legend(frameon=False)
+        return {"theory": figure}
