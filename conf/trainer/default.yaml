@@ -2,6 +2,7 @@
 max_steps: null
 max_time: null      # DD:HH:MM:SS
 accelerator: auto   # auto, cpu, cuda or mps
+devices: 1          # of one node, which share each batch of Noise2Noise or of a backbone
 precision: auto     # auto, 32-true or bf16-mixed
 deterministic: false
 detect_anomaly: false

@@ -8,7 +8,7 @@ from illposed.n2n.intensity import Scale
 from illposed.n2n.losses import pixel_losses
 from illposed.n2n.metrics import estimated_errors, psnr, to_bytes
 from illposed.n2n.module import Denoiser
-from illposed.n2n.network import PaperUNet, Red30, ResidualUNet
+from illposed.n2n.network import InpaintingUNet, PaperUNet, Red30, ResidualUNet
 from illposed.n2n.optimiser import orthogonalised
 from illposed.n2n.task import Task
 
@@ -33,7 +33,13 @@ def test_red30_has_thirty_layers_of_128_maps():
 
 
 @pytest.mark.parametrize(
-    "network", [PaperUNet(1, 1), Red30(1, 1, 2), *(ResidualUNet(1, 1, [4] * (len(b) // 2 + 1), b) for b in BLOCKS)]
+    "network",
+    [
+        PaperUNet(1, 1),
+        Red30(1, 1, 2),
+        InpaintingUNet(1, [4, 4], BLOCKS[0]),
+        *(ResidualUNet(1, 1, [4] * (len(b) // 2 + 1), b) for b in BLOCKS),
+    ],
 )
 def test_no_input_reaches_further_than_declared(network):
     for column in range(256, 256 + network.multiple, max(1, network.multiple - 1)):

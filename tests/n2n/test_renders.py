@@ -57,8 +57,8 @@ def test_a_users_pairs_need_no_reference(cli, cells, draws):
 
 def test_rooms_are_path_traced(cli):
     pytest.importorskip("mitsuba")
-    sizes = ["data.scenes=2", "data.references=2", "data.side=24", "data.reference_samples=64"]
-    metrics = cli(*RUN, *sizes, "trainer.max_steps=40").run.result["metrics"]
+    sizes = ["data.references=2", "data.side=24", "data.reference_samples=64"]
+    metrics = cli(*RUN, *sizes, "data.samples=1", "data.scenes=6", "trainer.max_steps=100").run.result["metrics"]
     assert metrics["test/gain"] > 1
     first, second = (read_render(next(Path("named data").rglob(f"room0000/{number}.exr"))) for number in (1, 2))
     assert np.median(np.linalg.norm(first[..., 6:], axis=-1)) == pytest.approx(1, abs=0.01)

@@ -1,29 +1,23 @@
-title: Gaussian noise of sigma 25 on three test sets (table 1 of Lehtinen et al. 2018)
+title: Networks for Gaussian noise of sigma 25, on Kodak
 overrides: [experiment=n2n, data=n2n/kodak]
+quick: [data.test_side=96]
 columns:
-  - {label: Kodak, overrides: [data.test_set=kodak]}
-  - {label: BSD300, overrides: [data.test_set=bsd300]}
-  - {label: Set14, overrides: [data.test_set=set14]}
+  - {label: PSNR}
 rows:
   - label: Non-local means
     overrides: [model=n2n/nlm]
-  - label: RED30, clean targets
-    overrides: [model=n2n/red30, data.targets=clean]
-    quick: [model.crop=32, trainer.max_steps=300]
-    published:
-      Paper: {Kodak: 32.50, BSD300: 31.07, Set14: 31.31}
-  - label: RED30, noisy targets
+  - label: RED30
     overrides: [model=n2n/red30]
-    quick: [model.crop=32, trainer.max_steps=300]
+    quick: [model.crop=16, model.batch_size=2, model.learning_rate=1e-4, trainer.max_steps=200]
     published:
-      Paper: {Kodak: 32.48, BSD300: 31.06, Set14: 31.28}
-  - label: U-Net, noisy targets
+      Paper: {PSNR: 32.48}
+  - label: U-Net
     overrides: [model=n2n/paper]
-    quick: [model.crop=64, trainer.max_steps=300]
+    quick: [model.crop=32, model.learning_rate=1e-3, trainer.max_steps=500]
     published:
-      NVlabs: {Kodak: 32.39, BSD300: 31.02}
+      NVlabs: {PSNR: 32.39}
   - label: n2n/best
-    quick: [trainer.max_steps=2000]
+    quick: [trainer.max_steps=1000]
 sources:
   Paper:
     citation: Lehtinen et al. 2018

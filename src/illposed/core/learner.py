@@ -14,6 +14,8 @@ import torch
 from pytorch_lightning.callbacks import Timer
 from pytorch_lightning.utilities import move_data_to_device
 
+from illposed.core.errors import UserError
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -72,6 +74,16 @@ class Learner(pl.LightningModule, ABC):
     def steps_at_once(self, max_steps: int) -> int:
         """How many optimiser steps one `training_step` takes, under a budget of `max_steps` (-1 for none)."""
         return 1
+
+    def agreed_budget(self) -> float:
+        """The budget that is spent, by the first process's clock: with their own, several would drift apart."""
+        return self.trainer.strategy.broadcast(budget_spent(self.trainer))
+
+    def own_share(self, batch: torch.Tensor) -> torch.Tensor:
+        """Every process draws the same batch, and learns from an equal part of it."""
+        if len(batch) % self.trainer.world_size:
+            raise UserError(f"A batch of {len(batch)} cannot be shared equally. Change it, or trainer.devices.")
+        return batch.chunk(self.trainer.world_size)[self.global_rank]
 
     def figures(self, data: Any, scores: pd.DataFrame) -> Figures:
         return {}

@@ -1,4 +1,4 @@
-"""The two folders that the environment names, and paths as users type them."""
+"""The built-in configs, the two folders that the environment names, and paths as users type them."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,9 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from illposed.core.errors import UserError
+
+_PACKAGE = Path(__file__).parents[1]
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"  # in a wheel, or a checkout
 
 
 def located(path: str | Path) -> Path:

@@ -113,6 +113,7 @@ class DataConfig(Schema, ABC):
 class ModelConfig(Schema, ABC):
     method: ClassVar[Method]
     trains_in_bfloat16: ClassVar[bool] = False
+    trains_in_parallel: ClassVar[bool] = False
     notes: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod

@@ -16,9 +16,10 @@ MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 
 
-def save_model(folder: Path, method: str, manifest: dict[str, Any], weights: dict[str, Tensor]) -> None:
+def save_model(folder: Path | str, method: str, manifest: dict[str, Any], weights: dict[str, Tensor]) -> None:
     from safetensors.torch import save
 
+    folder = Path(folder)
     write_json(folder / MANIFEST, {"format": FORMAT, "method": method, **manifest})
     (folder / WEIGHTS).write_bytes(save({name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}))
 

@@ -30,6 +30,7 @@ class TrainerConfig(Schema):
     max_steps: PositiveInt | None = None
     max_time: Annotated[str, BeforeValidator(_check_duration)] | None = None
     accelerator: Literal["auto", "cpu", "cuda", "gpu", "mps"] = "auto"
+    devices: PositiveInt = 1
     precision: Annotated[
         Literal["auto", "32-true", "bf16-mixed"], BeforeValidator(lambda value: "32-true" if value == 32 else value)
     ] = "auto"
@@ -110,6 +111,8 @@ def check(config: dict[str, Any], tests: bool = True) -> Job:
             f"The model is for {model.method.name}, and the data for {data.method.name}. Choose both from one method."
         )
     trainer = root.trainer
+    if trainer.devices > 1 and not model.trains_in_parallel:
+        raise UserError("This model uses one device. Leave trainer.devices at 1, and share a sweep's runs among them.")
     if not isinstance(model, TrainedModelConfig):
         trainer = trainer.model_copy(update={"max_steps": None, "max_time": None})
     elif trainer.max_steps is None and trainer.max_time is None:

@@ -18,6 +18,7 @@ from illposed.core.errors import UserError
 from illposed.core.learner import Data, Learner, Scores
 from illposed.lab.callbacks import Checkpoints, Curves, ProgressBar
 from illposed.lab.config import Job, Placement, duration
+from illposed.lab.parallel import Led, with_helpers
 from illposed.lab.record import Point, Run
 
 VALIDATIONS = 10
@@ -74,17 +75,24 @@ def compute(
     curves = Curves(run, hooks.on_validation)
     scoring, checkpoints = Scoring(job, curves.log_validation), Checkpoints(run, hooks.on_checkpoint)
     bars = [ProgressBar(curves)] if job.trainer.enable_progress_bar else []
-    trainer = _trainer(job, module, placement, bool(data.val), [scoring, curves, *bars, checkpoints])
+    callbacks, validates = [scoring, curves, *bars, checkpoints], bool(data.val)
+    trainer = make_trainer(job, module, placement, validates, callbacks)
     resume = checkpoints.readable()
     if resume is None:
         run.rewind(0)
-    if job.trains:
+    fitter = trainer
+    if job.trainer.devices > 1:
+        with with_helpers(job, placement, resume):
+            fitter = make_trainer(job, module, placement, validates, callbacks, Led())
+            fitter.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
+            checkpoints.save(fitter)
+    elif job.trains:
         trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
     started = time.perf_counter()
-    if data.val and curves.validated_at != trainer.global_step:
+    if validates and curves.validated_at != fitter.global_step:
         trainer.validate(module, datamodule=data, verbose=False)
     validating = time.perf_counter() - started
-    if job.trains:
+    if job.trains and fitter is trainer:
         checkpoints.save(trainer)
     started = time.perf_counter()
     if job.tests:
@@ -102,34 +110,41 @@ def compute(
         "metrics": scoring.metrics,
         "seconds": seconds,
         "resumed_from_step": curves.resumed_from,
-        "steps": trainer.global_step,
+        "steps": fitter.global_step,
         "headline": headline,
         "declared": {metric.name: {"unit": metric.unit, "better": metric.better} for metric in declared},
     }
     return result, scoring.scores
 
 
-def _trainer(
-    job: Job, module: Learner, placement: Placement, validates: bool, callbacks: list[pl.Callback]
+def make_trainer(
+    job: Job,
+    module: Learner,
+    placement: Placement,
+    validates: bool,
+    callbacks: list[pl.Callback],
+    strategy: Led | None = None,
+    val_check_interval: int | None = None,
 ) -> pl.Trainer:
     settings, steps = job.trainer, job.trainer.max_steps or -1
     limit = duration(settings.max_time) if settings.max_time else None
+    batches = steps // module.steps_at_once(steps)
     trainer = pl.Trainer(
         accelerator=placement.device,
-        devices=1,
+        devices=settings.devices if strategy else 1,
+        strategy=strategy or "auto",
+        use_distributed_sampler=False,
         precision=placement.precision,  # type: ignore[arg-type]
         max_steps=steps,
         max_epochs=-1,
-        val_check_interval=limit / VALIDATIONS
-        if limit
-        else max(1, steps // module.steps_at_once(steps) // VALIDATIONS),
+        val_check_interval=val_check_interval or (limit / VALIDATIONS if limit else max(1, batches // VALIDATIONS)),
         check_val_every_n_epoch=None,
         limit_val_batches=None if validates else 0,
         num_sanity_val_steps=0,
         deterministic=settings.deterministic,
         detect_anomaly=settings.detect_anomaly,
         callbacks=[*([Timer(limit, verbose=False)] if limit else []), *callbacks],
-        plugins=[LightningEnvironment()],  # under Slurm the launcher, and not Lightning, requeues
+        plugins=None if strategy else [LightningEnvironment()],  # under Slurm the launcher requeues, and not Lightning
         logger=False,
         enable_checkpointing=False,
         enable_progress_bar=False,

@@ -11,12 +11,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from illposed.core.errors import UserError, suggestion
-from illposed.core.places import located
+from illposed.core.places import CONF, located
 from illposed.lab.record import flatten, read_yaml
 
-CONF = next(
-    folder for folder in (Path(__file__).parents[1] / "conf", Path(__file__).parents[3] / "conf") if folder.is_dir()
-)
 OPTIONS_WITH_VALUES = {
     "-c",
     "--cfg",

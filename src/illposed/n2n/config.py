@@ -67,6 +67,7 @@ class CorruptedConfig(ImageFilesConfig):
     test_level: PositiveFloat | None = None
     target_noise: Corruption | None = None
     target_levels: Levels | None = None
+    test_side: PositiveInt | None = None
     bandwidth: Annotated[float, Field(gt=0, le=32)] = 1.0
 
     @model_validator(mode="after")
@@ -216,6 +217,7 @@ class RestorerConfig(ModelConfig):
 class DenoiserConfig(RestorerConfig, TrainedModelConfig):
     kind: ClassVar[str] = "network"
     trains_in_bfloat16: ClassVar[bool] = True
+    trains_in_parallel: ClassVar[bool] = True
 
     steps: PositiveInt = 300_000
     network: Literal["paper", "red30", "residual"] = "paper"
@@ -227,7 +229,9 @@ class DenoiserConfig(RestorerConfig, TrainedModelConfig):
     flips: bool = False
     loss: Loss | Literal["auto"] = "auto"
     l0_end: Annotated[float, Field(ge=0, le=2)] = 0.0
+    l0_fall: Annotated[float, Field(gt=0, le=1)] = 1.0
     l0_epsilon: PositiveFloat = 1e-8
+    reweight: PositiveFloat | None = None
     tone_map: Literal["none", "input", "both"] = "input"
     learning_rate: PositiveFloat = 3e-4
     muon: PositiveFloat | None = None

@@ -84,8 +84,8 @@ def corrupted_data(config: CorruptedConfig, photos: Photos) -> ImageData:
     return ImageData(
         Task(kind=config.noise, channels=1 if is_grey else 3, loss="l2" if is_clean else target_noise.loss),
         pairs,
-        _examples({name: x[middle(x.shape, VALIDATION_SIDE)] for name, x in photos.val.items()}, noise, config.seed),
-        _examples(photos.test, noise, config.seed, TEST),
+        _examples(photos.val, VALIDATION_SIDE, noise, (config.seed, VALIDATION)),
+        _examples(photos.test, config.test_side, noise, (config.seed, TEST)),
         [
             *photos.notes,
             f"Images ({'grey' if is_grey else 'colour'}): {photos.counts}",
@@ -100,12 +100,13 @@ def _noise(config: CorruptedConfig, kind: Corruption, levels: list[float] | None
     return replace(noise, corrupt=corrupt) if kind == "brown" else noise
 
 
-def _examples(photos: Named, noise: Noise, seed: int, stream: int = VALIDATION) -> Made:
+def _examples(photos: Named, side: int | None, noise: Noise, key: tuple[int, int]) -> Made:
     """Noise is drawn on the CPU from `data.seed`, so every model on every device is tested on the same images."""
 
     def make(place: int) -> KnownExample:
         name, clean = list(photos.items())[place]
-        noisy = noise.for_testing(torch.tensor(clean)[None] / 255, generator(seed, stream, place))
+        clean = clean[middle(clean.shape, side)] if side else clean
+        noisy = noise.for_testing(torch.tensor(clean)[None] / 255, generator(*key, place))
         return KnownExample(name, noisy[0].numpy(), clean)
 
     return Made(make, len(photos))

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from illposed.core.learner import budget_spent, set_learning_rate
+from illposed.core.learner import set_learning_rate
 from illposed.n2n import fidelity, mri
 from illposed.n2n.config import DenoiserConfig
 from illposed.n2n.data import Pairs, Request
 from illposed.n2n.losses import falling_power, pixel_losses
-from illposed.n2n.network import PaperUNet, Red30, ResidualUNet
+from illposed.n2n.network import InpaintingUNet, PaperUNet, Red30, ResidualUNet
 from illposed.n2n.optimiser import BETAS, MuonAndAdam
 from illposed.n2n.restorer import Restorer
 from illposed.n2n.task import Task
@@ -42,6 +42,8 @@ class Denoiser(Restorer):
         config = self.config
         if config.widths:
             blocks = config.blocks or [0, *[1] * (2 * len(config.widths) - 2)]
+            if self.task.replaces_pixels:
+                return InpaintingUNet(inputs, config.widths, blocks)
             return ResidualUNet(inputs, self.task.channels, config.widths, blocks, config.bias)
         return (PaperUNet if config.network == "paper" else Red30)(inputs, self.task.channels)
 
@@ -72,15 +74,19 @@ class Denoiser(Restorer):
         return linear_again(output) if self.is_residual or self.config.tone_map == "both" else output
 
     def training_step(self, pairs: Pairs, batch_idx: int) -> Tensor:
-        config, spent = self.config, budget_spent(self.trainer)
+        config, spent = self.config, self.agreed_budget()
         self._schedule(spent)
-        request = Request(config.batch_size, config.crop, config.flips, (self.seed, self.global_step, self.global_rank))
+        request = Request(config.batch_size, config.crop, config.flips, (self.seed, self.global_step))
         inputs, targets, weights = pairs.draw(request, self)
-        outputs, targets = self(inputs), targets.to(self.device)
+        outputs, targets = self(self.own_share(inputs)), self.own_share(targets).to(self.device)
         if self.task.kind == "render" and config.tone_map == "both":
             outputs, targets = tone_mapped(outputs), tone_mapped(targets)
-        losses = pixel_losses(self.loss, outputs, targets, falling_power(spent, config.l0_end), config.l0_epsilon)
-        return (losses if weights is None else losses * weights.to(self.device)).mean()
+        power = falling_power(min(1.0, spent / config.l0_fall), config.l0_end)
+        losses = pixel_losses(self.loss, outputs, targets, power, config.l0_epsilon)
+        if config.reweight and self.task.kind in ("gaussian", "brown", "poisson"):
+            # A crop's loss is mostly its target's noise, so this is near to weighting by inverse variance.
+            losses = losses * config.reweight / (losses.detach().mean((1, 2, 3), keepdim=True) + config.reweight)
+        return (losses if weights is None else losses * self.own_share(weights).to(self.device)).mean()
 
     def _schedule(self, spent: float) -> None:
         set_learning_rate(self.trainer, self.learning_rate(spent))

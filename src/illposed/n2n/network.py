@@ -8,7 +8,7 @@ import itertools
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, max_pool2d, pixel_shuffle
+from torch.nn.functional import conv2d, interpolate, max_pool2d, pixel_shuffle
 
 from illposed.n2n.config import PAPER_MULTIPLE
 
@@ -115,6 +115,9 @@ class ResidualUNet(nn.Module):
         self.output = _zeroed(_convolution(widths[0], outputs, bias=bias))
 
     def forward(self, image: Tensor) -> Tensor:
+        return image[:, : self.output.out_channels] + self._unet(image) / self.GAIN
+
+    def _unet(self, image: Tensor) -> Tensor:
         x, skips, stages = self.input(image * self.GAIN), [], iter(self.stages)
         x = x.contiguous(memory_format=torch.channels_last)  # one channel leaves the layout open
         for down in self.down:
@@ -123,4 +126,34 @@ class ResidualUNet(nn.Module):
         x = next(stages)(x)
         for up, stage in zip(self.up, stages, strict=True):
             x = stage(pixel_shuffle(up(x), 2) + skips.pop())
-        return image[:, : self.output.out_channels] + self.output(x) / self.GAIN
+        return self.output(x)
+
+
+class InpaintingUNet(ResidualUNet):
+    """For corruptions that replace some pixels and spare the rest, which a correction is slow to learn.
+
+    The network says how far to trust each pixel. The output mixes the pixel itself with near and wide means of its
+    trusted neighbours (the normalised convolution of Knutsson and Westin 1993), and a correction to those.
+    """
+
+    RADII = (2, 6)
+
+    def __init__(self, channels: int, widths: list[int], blocks: list[int]) -> None:
+        super().__init__(channels, channels + 2 + len(self.RADII), widths, blocks, bias=True)
+        self.reach += max(self.RADII)
+
+    def forward(self, image: Tensor) -> Tensor:
+        correction, trust, mix = self._unet(image).float().split([image.shape[1], 1, 1 + len(self.RADII)], dim=1)
+        trust, (own, *shares) = (self.GAIN * trust).sigmoid().square() + 1e-4, (self.GAIN * mix).softmax(1).split(1, 1)
+        weighted, output = torch.cat([image * trust, trust], dim=1), (correction / self.GAIN) * (1 - own) + image * own
+        for radius, share in zip(self.RADII, shares, strict=True):
+            sums = _blurred(weighted, radius)
+            output = output + share * sums[:, :-1] / sums[:, -1:]
+        return output
+
+
+def _blurred(x: Tensor, radius: int) -> Tensor:
+    bell = torch.exp(-3 * torch.linspace(-1, 1, 2 * radius + 1, device=x.device) ** 2).expand(x.shape[1], 1, 1, -1)
+    with torch.autocast(x.device.type, enabled=False):
+        x = conv2d(x, bell, padding=(0, radius), groups=len(bell))
+        return conv2d(x, bell.mT, padding=(radius, 0), groups=len(bell))

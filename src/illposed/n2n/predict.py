@@ -23,7 +23,8 @@ class ImagePredictor:
         self.module, self.task, self.tile = module, module.task, tile
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path | str) -> Self:
+        folder = Path(folder)
         manifest = read_manifest(folder)
         schemas = {schema.kind: schema for schema in (DenoiserConfig, NonLocalMeansConfig)}
         if manifest["kind"] not in schemas:

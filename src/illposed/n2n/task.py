@@ -18,3 +18,7 @@ class Task(Schema):
     def has_unbiased_input(self) -> bool:
         """Whether the mean of a wide region of the input is that of the clean image, and well measured."""
         return self.kind in ("gaussian", "brown", "poisson", "burst")
+
+    @property
+    def replaces_pixels(self) -> bool:
+        return self.kind in ("bernoulli", "text", "impulse")

@@ -265,6 +265,7 @@ class TrainingConfig(TrainedModelConfig):
     method: ClassVar[Method] = METHOD
     kind: ClassVar[str] = "backbone"
     trains_in_bfloat16: ClassVar[bool] = True
+    trains_in_parallel: ClassVar[bool] = True
 
     steps: PositiveInt = 60_000
     architecture: Literal["resnet12", "resnet18", "wrn28"] = "resnet12"

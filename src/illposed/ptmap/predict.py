@@ -21,7 +21,8 @@ class TaskPredictor:
         self.module = module
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path | str) -> Self:
+        folder = Path(folder)
         manifest, weights = read_manifest(folder), read_weights(folder)
         if manifest["method"] != "ptmap":
             raise UserError(f"That is a run of {manifest['method']}. Give one of experiment=ptmap.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from illposed.core.errors import UserError, suggestion
+from illposed.core.files import read_json
 from illposed.core.places import located, outputs_root
 from illposed.core.saved import WEIGHTS, read_manifest, read_weights
 
@@ -25,9 +26,11 @@ def _is_timm(name: str) -> bool:
 
 
 def trained_weights(name: str) -> Path | None:
-    """If the name is a run's folder, or the start of a run's id."""
+    """If the name is a run's folder, its name, or the start of its id."""
     if (located(name) / "model").is_dir():
         runs = [located(name)]
+    elif named := _backbones_called(name):
+        runs = named[-1:]
     elif re.fullmatch("[0-9a-f]{4,}", name):
         runs = list((outputs_root() / "runs").glob(f"{name}*"))
     else:
@@ -39,6 +42,19 @@ def trained_weights(name: str) -> Path | None:
     ):
         raise UserError(f"{name} is not one finished run of a backbone. `illposed runs` lists them.")
     return runs[0] / "model" / WEIGHTS
+
+
+def _backbones_called(name: str) -> list[Path]:
+    """The last to get the name comes last."""
+    models = (
+        file for file in outputs_root().glob("runs/*/model/manifest.json") if (file.parents[1] / "names.json").exists()
+    )
+    given = {
+        file.parents[1]: read_json(file.parents[1] / "names.json")
+        for file in models
+        if read_json(file).get("kind") == "backbone"
+    }
+    return sorted((run for run, names in given.items() if name in names), key=lambda run: given[run][name])
 
 
 def described(name: str) -> str:

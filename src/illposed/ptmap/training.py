@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from illposed.core.learner import Learner, Scores, budget_spent, generator, set_learning_rate
+from illposed.core.learner import Learner, Scores, generator, set_learning_rate
 from illposed.core.protocol import Figures
 from illposed.core.saved import save_model
 from illposed.ptmap.augmentation import augmented
@@ -41,6 +41,7 @@ class BackboneTraining(Learner):
         self.register_buffer("best_accuracy", torch.tensor(-1.0))
         self.extracted: Tensor | None = None
         self.accuracies: list[float] = []
+        self.steps = 0
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         config, trained = self.config, [each for each in self.parameters() if each.requires_grad]
@@ -49,19 +50,20 @@ class BackboneTraining(Learner):
         return torch.optim.SGD(trained, config.learning_rate, 0.9, weight_decay=config.weight_decay, nesterov=True)
 
     def training_step(self, base: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
-        config, step, spent = self.config, self.global_step, budget_spent(self.trainer)
+        config, step, spent = self.config, self.global_step, self.agreed_budget()
         if config.schedule == "cosine":
             rise, fall = min(1.0, 0.01 + spent / WARMUP), (1 + math.cos(math.pi * spent)) / 2
             set_learning_rate(self.trainer, config.learning_rate * rise * fall)
         size = min(config.batch_size, len(base[0]))
         epoch, place = divmod(step, len(base[0]) // size)
         rows = torch.randperm(len(base[0]), generator=generator(self.seed, ORDER, epoch))[place * size :][:size]
-        stream, labels = generator(self.seed, AUGMENT, step, device=self.device), base[1][rows]
+        rows = self.own_share(rows)
+        stream, labels = generator(self.seed, AUGMENT, step, self.global_rank, device=self.device), base[1][rows]
         with torch.autocast(self.device.type, enabled=False):
             images = augmented(base[0][rows] / 255, config.least_area, config.jitter, stream)
         if spent < config.mixup_from:
             return self._rotation_loss(images, labels)
-        half = size // 2
+        half = len(rows) // 2
         return (self._rotation_loss(images[:half], labels[:half]) + self._mixup_loss(images[half:], labels[half:])) / 2
 
     def _logits(self, features: Tensor) -> Tensor:
@@ -100,6 +102,9 @@ class BackboneTraining(Learner):
                 self.best_accuracy.fill_(accuracy)
                 self.best.load_state_dict(self.network.state_dict())
 
+    def on_fit_end(self) -> None:
+        self.steps = self.global_step
+
     def on_test_start(self) -> None:
         self.extracted = None
         if self.best_accuracy >= 0:
@@ -108,7 +113,7 @@ class BackboneTraining(Learner):
 
     def save(self, folder: Path) -> None:
         manifest = {"kind": self.config.kind, "config": self.config.model_dump(), "inputs": ["images"]}
-        manifest |= {"image_size": self.size, "steps": self.trainer.global_step}  # type: ignore[dict-item]
+        manifest |= {"image_size": self.size, "steps": self.steps}  # type: ignore[dict-item]
         chosen = self.best if self.best_accuracy >= 0 else self.network
         save_model(folder, self.config.method.name, manifest, chosen.state_dict())
 

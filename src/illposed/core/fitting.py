@@ -1,0 +1,40 @@
+"""Training from Python, with no Hydra, MLflow or run record."""
+
+import importlib
+from typing import Any
+
+import pytorch_lightning as pl
+import yaml
+
+from illposed.core.errors import UserError, suggestion
+from illposed.core.learner import Data, Learner
+from illposed.core.places import CONF
+from illposed.core.protocol import DataConfig, ModelConfig, TrainedModelConfig
+
+
+def recipe(name: str, **changes: Any) -> ModelConfig:
+    """A built-in model, such as n2n/best, with any of its keys changed."""
+    keys = _keys(name) | changes
+    module, _, schema = keys.pop("_target_").rpartition(".")
+    return getattr(importlib.import_module(module), schema).model_validate(keys)
+
+
+def _keys(name: str) -> dict[str, Any]:
+    files = {f"{file.parent.name}/{file.stem}": file for file in CONF.glob("model/*/*.yaml")}
+    if name not in files:
+        raise UserError(f"There is no model {name!r}. {suggestion(name, files)}")
+    keys = yaml.safe_load(files[name].read_bytes())
+    parent = keys.pop("defaults", [None])[0]
+    return (_keys(parent.removeprefix("/model/").removesuffix("@_here_")) if parent else {}) | keys
+
+
+def fit(model: ModelConfig, data: DataConfig | Data, seed: int = 0, **trainer: Any) -> Learner:
+    """`trainer` goes to Lightning's Trainer. `max_steps` or `max_time` replaces the model's own budget."""
+    if not isinstance(model, TrainedModelConfig):
+        raise UserError("This model is not trained. Its `build` gives it ready to use.")
+    data = data if isinstance(data, Data) else data.build()
+    module = model.build(data, seed)
+    quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
+    budget = {"max_epochs": -1, "max_steps": -1 if trainer.get("max_time") else model.steps}
+    pl.Trainer(**{"devices": 1, "limit_val_batches": 0} | quiet | budget | trainer).fit(module, datamodule=data)
+    return module.eval()

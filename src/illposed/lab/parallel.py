@@ -1,0 +1,97 @@
+"""One run on several devices of a node, under Lightning's DDP.
+
+The process that owns the record leads: it alone validates, saves, tests and writes. It starts a helper for each further
+device, as `python -m illposed.lab.parallel`, and they share nothing but gradients and the clock.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.strategies import DDPStrategy
+
+from illposed.core.errors import UserError
+from illposed.lab.config import Job, Placement, check
+
+READY = "ready"
+
+
+class _Started(LightningEnvironment):
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+
+class Led(DDPStrategy):
+    def __init__(self) -> None:
+        super().__init__(cluster_environment=_Started(), find_unused_parameters=True, broadcast_buffers=False)
+
+    def barrier(self, name: Any = None, *arguments: Any, **options: Any) -> None:
+        if name != "Trainer.save_checkpoint":  # the leader saves alone, when its own clock says so
+            super().barrier(name)
+
+
+@contextmanager
+def with_helpers(job: Job, placement: Placement, checkpoint: Path | None) -> Iterator[None]:
+    count = job.trainer.devices
+    if placement.device == "mps" or (placement.device == "cuda" and count > torch.cuda.device_count()):
+        raise UserError(f"There are not {count} {placement.device} devices here. Lower trainer.devices.")
+    with ExitStack() as stack:
+        meeting = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "store"
+        order = {"job": job.resolved(), "placement": asdict(placement), "meeting": str(meeting)}
+        order |= {"checkpoint": checkpoint and str(checkpoint)}
+        helpers = []
+        for rank in range(1, count):
+            command = [sys.executable, "-m", __name__, json.dumps(order | {"rank": rank})]
+            helpers.append(stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8")))
+            stack.callback(helpers[-1].kill)
+        if not all(helper.stdout and f"{READY}\n" in helper.stdout for helper in helpers):
+            raise UserError("A helper process could not start. Its message is above.")
+        stack.enter_context(_joined(0, count, placement, meeting))
+        yield
+
+
+@contextmanager
+def _joined(rank: int, count: int, placement: Placement, meeting: Path) -> Iterator[None]:
+    """They meet through a file and talk over loopback, so no port is opened to the network."""
+    threads, environment = torch.get_num_threads(), dict(os.environ)
+    loopback = {"linux": "lo", "darwin": "lo0"}.get(sys.platform)
+    os.environ.update(dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), loopback) if loopback else {})
+    os.environ["LOCAL_RANK"] = str(rank)
+    torch.set_num_threads(max(1, threads // count))
+    backend = "nccl" if placement.device == "cuda" else "gloo"
+    torch.distributed.init_process_group(backend, meeting.as_uri(), rank=rank, world_size=count)
+    try:
+        yield
+    finally:
+        torch.distributed.destroy_process_group()
+        torch.set_num_threads(threads)
+        os.environ.clear()
+        os.environ.update(environment)
+
+
+def _help(order: dict[str, Any]) -> None:
+    from illposed.lab import engine
+
+    for number in (signal.SIGINT, signal.SIGTERM):  # the leader saves, and then ends its helpers
+        signal.signal(number, signal.SIG_IGN)
+    job, placement = check(order["job"]), Placement(**order["placement"])
+    module = engine.build(job, data := job.data.build())
+    print(READY, flush=True)
+    with _joined(order["rank"], job.trainer.devices, placement, Path(order["meeting"])):
+        trainer = engine.make_trainer(job, module, placement, bool(data.val), [], Led(), val_check_interval=2**62)
+        trainer.fit(module, datamodule=data, ckpt_path=order["checkpoint"], weights_only=True)
+
+
+if __name__ == "__main__":
+    _help(json.loads(sys.argv[1]))
