@@ -13,7 +13,6 @@ flips: true
 l0_end: 0.2
 l0_fall: 0.25
 l0_epsilon: 0.01
-reweight: 0.001
 learning_rate: 2.0e-3
 muon: 3.5
 warmup: 0.03

@@ -13,7 +13,6 @@ loss: auto        # l2, l1, l0 or relative; auto follows the targets' corruption
 l0_end: 0.0       # the power that L0 falls to, from 2
 l0_fall: 1.0      # over this share of the budget
 l0_epsilon: 1.0e-8
-reweight: null    # with synthetic zero-mean noise, a crop counts for r / (r + its loss)
 tone_map: input   # of a render: none, input or both
 learning_rate: 3.0e-4
 muon: null        # the rate of Muon on the inner kernels, as a multiple of Adam's

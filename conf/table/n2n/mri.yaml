@@ -1,6 +1,6 @@
 title: Undersampled MRI, with a tenth of the frequencies
 overrides: [experiment=n2n/mri]
-quick: [trainer.max_steps=400]
+quick: [trainer.max_steps=300]
 paper: [model=n2n/paper_mri, model.batch_size=16]
 columns:
   - {label: Input, metric: test/input_psnr}

@@ -1,12 +1,12 @@
 title: Clean against noisy targets, on Kodak with synthetic noise
 overrides: [experiment=n2n, data=n2n/kodak]
-quick: [model=n2n/best, trainer.max_steps=2000]
+quick: [model=n2n/best, model.views=1]
 paper: [model=n2n/paper, trainer.max_steps=500000]
 columns:
-  - {label: Gaussian 25, overrides: [data.noise=gaussian]}
-  - {label: Brown 25, overrides: [data.noise=brown]}
-  - {label: Poisson 30, overrides: [data.noise=poisson]}
-  - {label: Bernoulli 0.5, overrides: [data.noise=bernoulli]}
+  - {label: Gaussian 25, overrides: [data.noise=gaussian], quick: [trainer.max_steps=5000]}
+  - {label: Brown 25, overrides: [data.noise=brown], quick: [trainer.max_steps=1000]}
+  - {label: Poisson 30, overrides: [data.noise=poisson], quick: [trainer.max_steps=5000]}
+  - {label: Bernoulli 0.5, overrides: [data.noise=bernoulli], quick: [trainer.max_steps=1000]}
 rows:
   - label: Clean targets
     overrides: [data.targets=clean]

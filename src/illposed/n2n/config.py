@@ -231,7 +231,6 @@ class DenoiserConfig(RestorerConfig, TrainedModelConfig):
     l0_end: Annotated[float, Field(ge=0, le=2)] = 0.0
     l0_fall: Annotated[float, Field(gt=0, le=1)] = 1.0
     l0_epsilon: PositiveFloat = 1e-8
-    reweight: PositiveFloat | None = None
     tone_map: Literal["none", "input", "both"] = "input"
     learning_rate: PositiveFloat = 3e-4
     muon: PositiveFloat | None = None

@@ -83,9 +83,6 @@ class Denoiser(Restorer):
             outputs, targets = tone_mapped(outputs), tone_mapped(targets)
         power = falling_power(min(1.0, spent / config.l0_fall), config.l0_end)
         losses = pixel_losses(self.loss, outputs, targets, power, config.l0_epsilon)
-        if config.reweight and self.task.kind in ("gaussian", "brown", "poisson"):
-            # A crop's loss is mostly its target's noise, so this is near to weighting by inverse variance.
-            losses = losses * config.reweight / (losses.detach().mean((1, 2, 3), keepdim=True) + config.reweight)
         return (losses if weights is None else losses * self.own_share(weights).to(self.device)).mean()
 
     def _schedule(self, spent: float) -> None:
