@@ -22,31 +22,55 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 RUN_HELP = "A run's folder, its name, or the start of its id."
-FOR_HYDRA = {"allow_extra_args": True, "ignore_unknown_options": True}
+FOR_HYDRA = {"ignore_unknown_options": True}
 State = StrEnum("State", ["running", "interrupted", "failed", "finished"])
 
 
+def _records() -> list[str]:
+    from illposed.lab.outputs import Outputs
+
+    outputs = Outputs.from_environment()
+    return [word for record in (*outputs.runs(), *outputs.sweeps()) for word in (record.id, *record.names)]
+
+
+def _groups() -> list[str]:
+    from illposed.lab.overrides import choices
+
+    return [f"{group}={name}" for group in ("experiment", "model", "data", "search") for name in choices(group)]
+
+
+def _tables() -> list[str]:
+    from illposed.lab.overrides import choices
+
+    return choices("table")
+
+
+Run = Annotated[str, typer.Argument(help=RUN_HELP, autocompletion=_records)]
+
+
 @app.command()
-def run() -> None:
+def run(overrides: Annotated[list[str] | None, typer.Argument(autocompletion=_groups)] = None) -> None:
     """Train and test a config, or sweep with -m. Takes Hydra's overrides and options."""
     raise UserError("Put `run` first: illposed run experiment=mdn")  # `main` takes it from there
 
 
 @app.command(context_settings=FOR_HYDRA)
-def table(context: typer.Context) -> None:
+def table(words: Annotated[list[str] | None, typer.Argument(autocompletion=_tables)] = None) -> None:
     """List the paper tables; or, given a NAME and any Hydra overrides, run its missing cells and print it."""
     from illposed.lab.app import run_app
     from illposed.lab.tables.spec import as_run_arguments, titles
 
-    if arguments := as_run_arguments(context.args):
+    if arguments := as_run_arguments(words or []):
         run_app(arguments)
     else:
-        print_table(("table", "title"), titles(context.args))
+        print_table(("table", "title"), titles(words or []))
 
 
 @app.command()
 def compare(
-    records: Annotated[list[str], typer.Argument(metavar="RUN_OR_SWEEP...", help="The first is the baseline.")],
+    records: Annotated[
+        list[str], typer.Argument(metavar="RUN_OR_SWEEP...", help="The first is the baseline.", autocompletion=_records)
+    ],
     metric: Annotated[list[str] | None, typer.Option(help="In place of the headline metric. May be repeated.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The HTML file to write.")] = None,
 ) -> None:
@@ -59,7 +83,7 @@ def compare(
 
 @app.command()
 def rerun(
-    run: Annotated[str, typer.Argument(help=RUN_HELP)],
+    run: Run,
     yes: Annotated[
         bool, typer.Option("--yes", help="Import code outside the registered methods without asking.")
     ] = False,
@@ -110,7 +134,7 @@ def runs(
 
 @app.command()
 def predict(
-    run: Annotated[str, typer.Argument(help=RUN_HELP)],
+    run: Run,
     source: Annotated[
         Path, typer.Argument(metavar="INPUT", help="mdn: a table, a scene or a folder of scenes. n2n: images.")
     ],
@@ -120,12 +144,13 @@ def predict(
     ] = None,
     scale: Annotated[float | None, typer.Option(help="What a scene's stored values are multiplied by.")] = None,
     offset: Annotated[float | None, typer.Option(help="What is added to them after that.")] = None,
+    floats: Annotated[bool, typer.Option("--floats", help="Write denoised images as 32-bit float TIFFs.")] = False,
 ) -> None:
     """Apply a run's model to your files."""
     from illposed.lab.outputs import Outputs
     from illposed.lab.predict import predict
 
-    options = {"bands": bands, "scale": scale, "offset": offset}
+    options = {"bands": bands, "scale": scale, "offset": offset, "floats": floats or None}
     given = {name: value for name, value in options.items() if value is not None}
     print(predict(Outputs.from_environment().find(run), source, output, given))
 
@@ -152,7 +177,7 @@ def classify(
 
 @app.command()
 def report(
-    runs: Annotated[list[str], typer.Argument(help=RUN_HELP)],
+    runs: Annotated[list[str], typer.Argument(help=RUN_HELP, autocompletion=_records)],
     output: Annotated[Path, typer.Option("--output", "-o", help="The HTML file to write.")] = Path("report.html"),
 ) -> None:
     """Write one HTML page with the metrics and figures of some runs."""

@@ -47,6 +47,51 @@ def test_a_stack_keeps_its_axes_and_scale(tmp_path, kind):
         np.testing.assert_array_equal(file.asarray(), stack)
 
 
+def test_the_positions_of_an_ome_file_keep_their_scale_and_channel_names(tmp_path):
+    stack, described = (
+        PIXELS.T.reshape(2, 2, 9, 6),
+        {"axes": "CYX", "PhysicalSizeX": 0.5, "Channel": {"Name": ["a", "b"]}},
+    )
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as writer:
+        for position in stack:
+            writer.write(position, metadata=described)
+    write_picture(before := read_picture(tmp_path / "a.ome.tif"), tmp_path / "b.ome.tif")
+    after = read_picture(tmp_path / "b.ome.tif")
+    np.testing.assert_array_equal(after.stored, stack)
+    assert (after.axes, after.options) == ("ICYX", before.options)
+    assert after.options["metadata"]["Channel"] == described["Channel"]
+
+
+def test_imagejs_unnamed_pages_and_micrometres_are_written_again(tmp_path):
+    description = "ImageJ=1.54\nimages=4\nunit=\u00b5m\n".encode()
+    tifffile.imwrite(tmp_path / "a.tif", PIXELS.T, photometric="minisblack", description=description, metadata=None)
+    write_picture(read_picture(tmp_path / "a.tif"), tmp_path / "b.tif")
+    after = read_picture(tmp_path / "b.tif")
+    np.testing.assert_array_equal(after.stored, PIXELS.T)
+    assert after.options["metadata"]["unit"] == r"\u00B5m"
+
+
+def test_channels_last_are_not_taken_for_a_narrow_stack(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", pixels := np.arange(30 * 40 * 2, dtype=np.uint16).reshape(30, 40, 2))
+    picture = read_picture(tmp_path / "a.tif")
+    assert picture.pixels.shape == (2, 30, 40, 1)
+    write_picture(picture, tmp_path / "b.tif")
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "b.tif"), pixels)
+
+
+def test_a_fourth_channel_is_alpha_only_if_it_is_opaque_somewhere(tmp_path):
+    for top, colours in ((300, 4), (65535, 3)):
+        tifffile.imwrite(tmp_path / "a.tif", np.full((20, 20, 4), top, np.uint16))
+        assert read_picture(tmp_path / "a.tif").colours == colours
+
+
+def test_a_hyperstack_that_is_cut_short_is_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.ones((2, 2, 2, 64, 64), np.uint16), imagej=True)
+    (tmp_path / "a.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:30_000])
+    with pytest.raises(UserError, match="cut short"):
+        read_picture(tmp_path / "a.tif")
+
+
 def test_a_format_that_would_lose_depth_is_refused(tmp_path):
     Image.fromarray(np.array([[0, 4000]], np.uint16)).save(tmp_path / "a.png")
     with pytest.raises(UserError, match=r"\.png"):

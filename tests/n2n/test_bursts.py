@@ -45,7 +45,36 @@ def test_copies_strangers_and_blanks_are_dropped(cells, draws):
     save("a", [frames[0], draws.poisson(cells()), *frames, frames[2], draws.poisson(np.ones((128, 128)))])
     data = built()
     assert len(data.train.bursts[0].frames) == 5
-    assert {"Dropped frames that copy another: a", "Dropped frames that show something else: a"} <= set(data.notes)
+    assert {"Dropped frames that copy another: 2 in a", "Dropped frames that show something else: 2 in a"} <= set(
+        data.notes
+    )
+
+
+@pytest.mark.parametrize("place", [2, 3])
+def test_a_stray_frame_in_the_middle_is_dropped_too(cells, draws, place):
+    frames = list(draws.poisson(cells(), (4, 128, 128)))
+    for name, stray in {"black": np.zeros((128, 128)), "other": draws.poisson(cells())}.items():
+        save(name, [*frames[:place], stray, *frames[place:]])
+    assert [len(burst.frames) for burst in built().train.bursts] == [4, 4]
+
+
+def test_an_average_among_the_frames_is_dropped(cells, draws):
+    frames = draws.poisson(cells(), (4, 128, 128))
+    save("a", [*frames, frames.mean(0).round()])
+    assert len(built().train.bursts[0].frames) == 4
+
+
+def test_hot_pixels_and_cosmic_rays_do_not_decide_the_alignment(cells, draws):
+    wide = cells(140)
+    frames = draws.poisson([wide[step:, :][:128, :128] for step in (0, 5, 10)])
+    frames[:, draws.random((128, 128)) < 0.001] = frames[draws.random(frames.shape) < 0.0003] = 20_000
+    save("a", frames, np.uint16)
+    assert [(len(each.frames), each.shape) for each in built().train.bursts] == [(3, (118, 128, 1))]
+
+
+def test_many_dim_repeats_are_plainly_repeats(cells, draws):
+    save_stack(draws.poisson(cells(96) / 6, (50, 96, 96)))
+    assert [len(burst.frames) for burst in built().train.bursts] == [50]
 
 
 def test_shifted_and_bleached_frames_still_give_a_sharp_and_unbiased_target(cells, draws):
@@ -168,3 +197,14 @@ def test_single_exposures_are_enough_for_white_noise(cli, cells, draws):
         Image.fromarray(clean.round().astype(np.uint8)).save(f"clean/{name}.png")
     run = cli(*RUN, "model.crop=16", "trainer.max_steps=120", "data.clean_path=clean").run
     assert run.result["metrics"]["test/gain"] > 4
+
+
+def test_few_counts_keep_their_mean_and_floats_keep_the_gain(cli, cells, draws):
+    clean = cells() / 200
+    save("a", frames := draws.poisson(clean, (4, 128, 128)))
+    run = cli(*RUN, "trainer.max_steps=60").run
+    assert "--floats" in cli("predict", run.id, "scenes", "-o", "whole").out
+    assert cli("predict", run.id, "scenes", "-o", "floats", "--floats").code == 0
+    whole, floats = np.array(Image.open("whole/a/0.png")), tifffile.imread("floats/a/0.png.tif")
+    assert [whole.mean(), floats.mean()] == pytest.approx([frames[0].mean()] * 2, rel=0.05)
+    assert np.std(floats - clean) < np.std(frames[0] - clean) / 2

@@ -1,5 +1,6 @@
 """Image files, read and written with their bit depth, axes and pixel size."""
 
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -10,10 +11,10 @@ from PIL import Image, ImageOps
 
 from illposed.core.errors import UserError, listing
 from illposed.core.files import IMAGE_SUFFIXES, image_files, replacing
+from illposed.core.limits import ARRAY_BYTES, check_size
+from illposed.core.tiffs import options_of, write_tiff
 
 TIFF_SUFFIXES = {".tif", ".tiff"}
-OME_SCALE_KEYS = ("PhysicalSize", "TimeIncrement")
-IMAGEJ_KEYS = ("unit", "spacing", "finterval", "tunit", "mode", "Labels", "LUTs", "Ranges")
 MOST_CHANNELS = 8
 
 
@@ -74,6 +75,8 @@ def intensity_range(pixels: np.ndarray) -> tuple[float, float]:
 def read_picture(path: Path) -> Picture:
     try:
         picture = _read_tiff(path) if path.suffix.lower() in TIFF_SUFFIXES else _read_with_pillow(path)
+    except UserError:
+        raise
     except (OSError, ValueError, SyntaxError, IndexError, RuntimeError, Image.DecompressionBombError) as error:
         raise UserError(f"{path} cannot be read as an image: {error}. Remove it, or save it again.") from error
     if picture.pixels.dtype.kind == "f" and not np.isfinite(picture.pixels).all():
@@ -94,40 +97,42 @@ def read_rgb(path: Path) -> np.ndarray:
 
 
 def _read_with_pillow(path: Path) -> Picture:
-    with Image.open(path) as file:
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as file:
         if file.format == "PNG" and file.mode != "I;16" and ";16" in str(file.tile[0].args):
             raise ValueError("a colour PNG of 16 bits would lose half of them, where a TIFF would not")
         options = {key: file.info[key] for key in ("dpi", "icc_profile") if file.info.get(key)}
         image = ImageOps.exif_transpose(file)
+    is_palette = image.mode == "P"
     if image.mode == "CMYK":
         options.pop("icc_profile", None)
     if image.mode.partition(";")[0] not in ("L", "LA", "RGB", "RGBA", "I", "F"):
         image = image.convert("L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB")
     pixels = np.atleast_3d(np.array(image))
+    if is_palette and image.mode == "RGB" and (pixels == pixels[..., :1]).all():
+        pixels = pixels[..., :1]
     return Picture(pixels, "YX" if pixels.shape[-1] == 1 else "YXS", options, has_alpha=image.mode.endswith("A"))
 
 
 def _read_tiff(path: Path) -> Picture:
-    with tifffile.TiffFile(path) as file:
-        page, series = file.pages.first, file.series[0]
-        if len(file.series) > 1:
-            if len({each.shape for each in file.series}) > 1:
-                raise ValueError(f"it holds {len(file.series)} images of different sizes")
-            pixels, axes = np.stack([each.asarray() for each in file.series]), "I" + series.axes
+    with tifffile.TiffFile(path, _multifile=False) as file:  # or each file of an OME set would bring in all the others
+        if not (images := [each for each in file.series if not each.keyframe.is_reduced]):  # less thumbnails
+            raise ValueError("it has no pages")
+        page, series = images[0].keyframe, images[0]
+        check_size(path, ARRAY_BYTES, sum(each.nbytes for each in images))
+        if len(images) > 1:
+            if len({each.shape for each in images}) > 1:
+                raise ValueError(f"it holds {len(images)} images of different sizes")
+            pixels, axes = np.stack([each.asarray() for each in images]), "I" + series.axes
         elif len(file.pages) == 1 and not (file.is_imagej or file.is_ome) and _is_for_pillow(page):
             return _read_with_pillow(path)
         else:
             pixels, axes = series.asarray(), series.axes
-        options: dict[str, Any] = {"resolution": page.resolution, "resolutionunit": page.resolutionunit}
-        if file.imagej_metadata:
-            scale = {key: value for key, value in file.imagej_metadata.items() if key in IMAGEJ_KEYS}
-            options |= {"imagej": True, "metadata": scale}
-        elif file.ome_metadata and len(file.series) == 1:
-            described = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]
-            scale = {key: value for key, value in described.items() if key.startswith(OME_SCALE_KEYS)}
-            names = [channel.get("Name") for channel in np.atleast_1d(described.get("Channel", {}))]
-            options |= {"ome": True, "metadata": scale | ({"Channel": {"Name": names}} if all(names) else {})}
-        has_alpha = axes.endswith("S") and any(page.extrasamples)
+        options = options_of(file)
+        if (promised := (file.imagej_metadata or {}).get("images", 1)) > pixels.size // page.size:
+            raise ValueError(f"it is cut short of its {promised} planes")
+        # tifffile calls any fourth channel alpha. Real alpha is opaque somewhere.
+        opaque = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "ui" else 1
+        has_alpha = axes.endswith("S") and any(page.extrasamples) and bool(pixels[..., -1].max() == opaque)
     if axes == "QYX" and pixels.shape[2] <= MOST_CHANNELS < min(pixels.shape[:2]) // 2:  # saved with channels last
         axes = "YXC"
     if not {"Y", "X"} <= set(axes) or pixels.dtype.kind not in "uif":
@@ -166,9 +171,9 @@ def _suffixes_that_hold(picture: Picture) -> list[str]:
 
 
 def _write_tiff(picture: Picture, path: Path) -> None:
-    options = picture.options | {"metadata": picture.options.get("metadata", {}) | {"axes": picture.axes}}
     is_rgb = picture.colours == 3 and "S" in picture.axes
+    options = picture.options | {"photometric": "rgb" if is_rgb else "minisblack"}
     if "S" in picture.axes:
         options["planarconfig"] = "contig" if picture.axes.endswith("S") else "separate"
         options |= {"extrasamples": [0] * (picture.colours - (3 if is_rgb else 1)) + [2]} if picture.has_alpha else {}
-    tifffile.imwrite(path, picture.stored, photometric="rgb" if is_rgb else "minisblack", **options)
+    write_tiff(path, picture.stored, picture.axes, options)

@@ -17,6 +17,7 @@ import pandas as pd
 from illposed.core import seabass
 from illposed.core.errors import UserError, suggestion
 from illposed.core.files import replacing
+from illposed.core.limits import TABLE_BYTES, check_size
 
 SEPARATORS = ",;\t|"
 WORKBOOKS = {".xlsx", ".xlsm"}
@@ -150,6 +151,7 @@ def read_table(path: Path, every_row: bool = False) -> Table:
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give a CSV or .xlsx file.")
     try:
+        check_size(path, TABLE_BYTES)
         rows, separator = (_workbook_rows(path), ",") if path.suffix.lower() in WORKBOOKS else _text_rows(path)
     except (UnicodeDecodeError, csv.Error, zipfile.BadZipFile) as error:
         raise UserError(f"{path} is not a table in UTF-8 text or .xlsx ({error}). Save it as 'CSV UTF-8'.") from error

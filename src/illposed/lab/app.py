@@ -10,7 +10,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from illposed.core.errors import UserError
+from illposed.core.errors import UserError, needs_extra
 from illposed.lab.overrides import (
     CONF,
     choices,
@@ -44,6 +44,9 @@ def run_app(arguments: list[str]) -> None:
     if {"-h", "--help"} & set(options):  # Hydra takes seconds to list the groups
         _print_help(config_folder(arguments))
         options = [each for each in options if each not in ("-h", "--help", "-m", "--multirun")] + ["--cfg", "job"]
+    if any(each.startswith("hydra/launcher=submitit") for each in overrides):
+        with needs_extra("slurm"):
+            import submitit  # noqa: F401
     multirun = bool({"-m", "--multirun"} & set(options))
     if any(each.startswith(("search=", "table=")) for each in overrides) and not INSPECTING & set(options):
         multirun, options = True, ["-m", *options]

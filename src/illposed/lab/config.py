@@ -113,6 +113,8 @@ def check(config: dict[str, Any], tests: bool = True) -> Job:
     trainer = root.trainer
     if trainer.devices > 1 and not model.trains_in_parallel:
         raise UserError("This model uses one device. Leave trainer.devices at 1, and share a sweep's runs among them.")
+    if getattr(model, "batch_size", 0) % trainer.devices:
+        raise UserError(f"The devices share each batch equally. Make model.batch_size a multiple of {trainer.devices}.")
     if not isinstance(model, TrainedModelConfig):
         trainer = trainer.model_copy(update={"max_steps": None, "max_time": None})
     elif trainer.max_steps is None and trainer.max_time is None:

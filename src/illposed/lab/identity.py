@@ -15,7 +15,8 @@ from illposed.lab.source import PACKAGE, source_digest
 # Default budgets count only through the budget in force, and the device and precision only as chosen.
 IGNORED = {"name", "tracking.enabled", "tracking.experiment", "model.steps", "model.embedded_steps"}
 IGNORED |= {"trainer.accelerator", "trainer.precision", "trainer.enable_progress_bar", "trainer.detect_anomaly"}
-SHARED_SOURCE = {"illposed.core": PACKAGE / "core", "illposed.lab.engine": PACKAGE / "lab" / "engine.py"}
+SHARED_SOURCE = {f"illposed.lab.{name}": PACKAGE / "lab" / f"{name}.py" for name in ("engine", "parallel")}
+SHARED_SOURCE["illposed.core"] = PACKAGE / "core"
 
 
 def deciding_keys(config: dict[str, Any], data_digests: dict[str, str]) -> dict[str, Any]:

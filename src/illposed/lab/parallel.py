@@ -10,10 +10,12 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
 import torch
@@ -53,12 +55,16 @@ def with_helpers(job: Job, placement: Placement, checkpoint: Path | None) -> Ite
         helpers = []
         for rank in range(1, count):
             command = [sys.executable, "-m", __name__, json.dumps(order | {"rank": rank})]
-            helpers.append(stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8")))
-            stack.callback(helpers[-1].kill)
+            helpers.append(stack.enter_context(subprocess.Popen(command, stdin=PIPE, stdout=PIPE, encoding="utf-8")))
         if not all(helper.stdout and f"{READY}\n" in helper.stdout for helper in helpers):
+            stack.callback(lambda: [helper.kill() for helper in helpers])
             raise UserError("A helper process could not start. Its message is above.")
-        stack.enter_context(_joined(0, count, placement, meeting))
-        yield
+        with _joined(0, count, placement, meeting):
+            try:
+                yield
+            finally:  # first, since they may be waiting for a step that will not come
+                for helper in helpers:
+                    helper.kill()
 
 
 @contextmanager
@@ -74,10 +80,18 @@ def _joined(rank: int, count: int, placement: Placement, meeting: Path) -> Itera
     try:
         yield
     finally:
-        torch.distributed.destroy_process_group()
+        if backend == "nccl":  # whose orderly end would wait for every process
+            torch.distributed.distributed_c10d._abort_process_group()
+        else:
+            torch.distributed.destroy_process_group()
         torch.set_num_threads(threads)
         os.environ.clear()
         os.environ.update(environment)
+
+
+def _end_with_leader() -> None:
+    os.read(sys.stdin.fileno(), 1)  # which returns when the leader is gone, however it went
+    os._exit(1)
 
 
 def _help(order: dict[str, Any]) -> None:
@@ -85,6 +99,7 @@ def _help(order: dict[str, Any]) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):  # the leader saves, and then ends its helpers
         signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_end_with_leader, daemon=True).start()
     job, placement = check(order["job"]), Placement(**order["placement"])
     module = engine.build(job, data := job.data.build())
     print(READY, flush=True)

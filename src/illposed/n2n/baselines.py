@@ -13,7 +13,7 @@ class NonLocalMeans(Restorer):
 
     config: NonLocalMeansConfig
 
-    def restore(self, image: np.ndarray, quickly: bool = False) -> np.ndarray:
+    def restore(self, image: np.ndarray) -> np.ndarray:
         config, image = self.config, image[..., : self.task.channels]
         if not (sigma := noise_level(image)):
             return image

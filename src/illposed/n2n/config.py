@@ -111,6 +111,15 @@ class CaptureConfig(KodakConfig):
     side: PositiveInt = 256
     averaged: bool = False
 
+    @model_validator(mode="after")
+    def _check_shots(self) -> Self:
+        changed = self.targets == "clean" or self.target_noise or self.target_levels or self.train_levels
+        if changed or not Task(kind=self.noise).has_unbiased_input:
+            raise ValueError(
+                "every shot has Gaussian, brown or Poisson noise of data.test_level, as input or as target"
+            )
+        return self
+
 
 class BundledConfig(CorruptedConfig):
     embedded: ClassVar[bool] = True

@@ -43,8 +43,7 @@ class FreshPairs(Pairs):
         inputs = self.noise.for_training(clean, places[0], stream)
         if not (noise := self.target_noise):
             return Pair(inputs, clean)
-        targets = noise.for_training(clean, places[0 if noise.level_of_pair else 1], stream)
-        return Pair(inputs, targets, noise.trusted(targets))
+        return Pair(inputs, *noise.targets(clean, places[0 if noise.level_of_pair else 1], stream))
 
 
 class CapturedPairs(Pairs):

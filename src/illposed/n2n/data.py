@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from illposed.n2n.restorer import Restorer
 
 CROPS, NOISE, VALIDATION, TEST = range(4)  # random streams
+GREY = 0.5  # networks see images less this
 Window = tuple[slice, slice]
 
 

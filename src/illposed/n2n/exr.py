@@ -26,20 +26,25 @@ def find_renders(path: Path) -> list[Path]:
 
 
 def read_render(file: Path, guided: bool = True) -> np.ndarray:
-    """(height, width, 3), or 9 with both guides. A guide is a layer of the file, or the one file beside it so named."""
+    """(height, width, 3), or 9 with both guides. A guide is a layer of the file, or a file beside it."""
     layers = _layers(file)
     found = [_colour(file, layers)]
     for guide in GUIDES if guided else ():
         own = [pixels for name, pixels in layers.items() if guide in name]
-        beside = [each for each in file.parent.iterdir() if each.suffix.lower() == ".exr" and each.name[0] != "."]
-        beside = [each for each in beside if guide in each.stem.lower()]
-        found += own[:1] or [_colour(each, _layers(each)) for each in beside if len(beside) == 1]
+        found += own[:1] or [_colour(each, _layers(each)) for each in _guide_files(file, guide)]
     if len({each.shape for each in found}) > 1:
         raise UserError(f"{file} and its albedo or normals differ in size. Render them alike.")
     pixels = np.concatenate(found if len(found) == 1 + len(GUIDES) else found[:1], axis=-1)
     if not np.isfinite(pixels).all():
         raise UserError(f"{file} has pixels that are NaN or infinite. Fill them first.")
     return pixels
+
+
+def _guide_files(file: Path, guide: str) -> list[Path]:
+    """The folder's only one, or the one with the render's own numbers."""
+    beside = [each for each in file.parent.glob("[!.]*.[eE][xX][rR]") if guide in each.stem.lower()]
+    numbered = [each for each in beside if re.findall("[0-9]+", each.stem) == re.findall("[0-9]+", file.stem)]
+    return beside if len(beside) == 1 else numbered[:1]
 
 
 def write_render(file: Path, pixels: np.ndarray) -> None:
@@ -75,7 +80,12 @@ def _layers(file: Path) -> dict[str, np.ndarray]:
 
 def _channels(content: Any) -> dict[str, list[Any]]:
     """The three channels of each layer, by its name in lower case."""
-    channels = {name.lower(): channel for part in content.parts for name, channel in part.channels.items()}
+    several = len(content.parts) > 1
+    channels = {
+        (f"{part.name()}.{name}" if several and "." not in name else name).lower(): channel
+        for part in content.parts
+        for name, channel in part.channels.items()
+    }
     return {
         prefix.removesuffix("."): [channels[prefix + letter] for letter in letters]
         for prefix in sorted({re.sub(r"[^.]*$", "", name) for name in channels})

@@ -20,8 +20,14 @@ class Scale:
 
     @classmethod
     def of_photograph(cls, pixels: np.ndarray) -> Self:
-        black, white = intensity_range(pixels)
-        return cls(black, white - black)
+        """Bytes and floats from 0 to 1 are as the model knows them. Any other range is taken from the data."""
+        if pixels.dtype == np.uint8:
+            return cls(0.0, 255.0)
+        return (
+            cls(0.0, 1.0)
+            if pixels.dtype.kind == "f" and intensity_range(pixels) == (0, 1)
+            else cls.of_measurements(pixels)
+        )
 
     @classmethod
     def of_measurements(cls, pixels: np.ndarray) -> Self:
@@ -38,7 +44,7 @@ class Scale:
         values = image.astype(float) * self.span + self.black
         if dtype.kind == "f":
             return values.clip(np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype)
-        dither = 0.0 if corner is None else 0.96 * (pattern("random", corner, image.shape)[..., :1] - 0.5)
+        dither = 0.0 if corner is None else 0.999 * (pattern("random", corner, image.shape)[..., :1] - 0.5)
         return np.floor(values + 0.5 + dither).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
 
 

@@ -10,15 +10,13 @@ from torch.nn.functional import pad
 from illposed.core.learner import set_learning_rate
 from illposed.n2n import fidelity, mri
 from illposed.n2n.config import DenoiserConfig
-from illposed.n2n.data import Pairs, Request
+from illposed.n2n.data import GREY, Pairs, Request
 from illposed.n2n.losses import falling_power, pixel_losses
 from illposed.n2n.network import InpaintingUNet, PaperUNet, Red30, ResidualUNet
 from illposed.n2n.optimiser import BETAS, MuonAndAdam
 from illposed.n2n.restorer import Restorer
 from illposed.n2n.task import Task
 from illposed.n2n.tones import linear_again, tone_mapped
-
-GREY = 0.5
 
 
 class Denoiser(Restorer):
@@ -117,12 +115,13 @@ class Denoiser(Restorer):
             torch.nn.utils.clip_grad_norm_(self.parameters(), self.config.gradient_clip, foreach=True)
 
     @torch.no_grad()
-    def restore(self, image: np.ndarray, quickly: bool = False) -> np.ndarray:
+    def restore(self, image: np.ndarray) -> np.ndarray:
         height, width, _ = image.shape
         multiple = 1 if self.task.kind == "mri" else self.multiple
         padded = np.pad(image, [(0, -height % multiple), (0, -width % multiple), (0, 0)], mode="reflect")
         x = torch.tensor(padded[None], dtype=torch.float32, device=self.device)
-        turns = range(0, 4, 4 if quickly or self.task.guides else 4 // self.config.views)
-        total = sum(self(x.rot90(turn, (1, 2)).contiguous()).rot90(-turn, (1, 2)) for turn in turns)
+        turns = range(0, 4, 4 if self.is_hurried or self.task.is_oriented else 4 // self.config.views)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # or tiles differ in the low bits of 16
+            total = sum(self(x.rot90(turn, (1, 2)).contiguous()).rot90(-turn, (1, 2)) for turn in turns)
         output = (total / len(turns))[0, :height, :width].cpu().numpy()  # type: ignore[index]
         return fidelity.faithful(image, output) if self.is_faithful else output

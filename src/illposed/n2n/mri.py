@@ -11,12 +11,12 @@ from torch.fft import fft2, fftfreq, ifft2
 from illposed.core.errors import UserError
 from illposed.core.learner import generator
 from illposed.n2n.config import MriConfig
-from illposed.n2n.data import TEST, VALIDATION, ImageData, KnownExample, Made, Pair, Pairs, Request
+from illposed.n2n.data import GREY, TEST, VALIDATION, ImageData, KnownExample, Made, Pair, Pairs, Request
 from illposed.n2n.photos import Named, Photos
 from illposed.n2n.task import Task
 
 AT_EDGE = 0.025  # p at the highest frequency, which keeps 10.5 % of them all
-MOST_SHIFT, GREY = 0.25, 0.5
+MOST_SHIFT = 0.25
 UNMEASURED = 3e-6  # above the rounding errors of float32, and below nearly every true coefficient
 
 

@@ -76,9 +76,12 @@ class Noise:
     def for_testing(self, clean: Tensor, generator: Generator) -> Tensor:
         return self.corrupt(clean, torch.tensor(self.test_level), generator)
 
-    def trusted(self, targets: Tensor) -> Tensor | None:
-        """The pixels that count in the loss, if some do not."""
-        return targets.any(-1, keepdim=True) if self.corrupt is bernoulli else None
+    def targets(self, clean: Tensor, places: Tensor, generator: Generator) -> tuple[Tensor, Tensor | None]:
+        """With the pixels that count in the loss, if some do not."""
+        if self.corrupt is not bernoulli:
+            return self.for_training(clean, places, generator), None
+        survivors = self.for_training(torch.ones_like(clean[..., :1]), places, generator)
+        return clean * survivors, survivors
 
 
 NOISES: dict[Corruption, Noise] = {

@@ -8,14 +8,17 @@ import numpy as np
 import torch
 
 from illposed.core.errors import UserError, listing
-from illposed.core.images import find_images, read_picture, write_picture
+from illposed.core.images import TIFF_SUFFIXES, Picture, find_images, read_picture, write_picture
 from illposed.core.progress import progress
 from illposed.core.saved import read_manifest, read_weights
 from illposed.n2n import exr, mri
 from illposed.n2n.config import DenoiserConfig, NonLocalMeansConfig
-from illposed.n2n.intensity import Scale
+from illposed.n2n.data import middle
+from illposed.n2n.intensity import Scale, noise_level
 from illposed.n2n.restorer import TILE, Restorer, corner_of
 from illposed.n2n.task import Task
+
+COARSE = 2.0  # counts of noise, below which rounding costs about a decibel or more
 
 
 class ImagePredictor:
@@ -55,7 +58,7 @@ class ImagePredictor:
         scale, tiles = self._scale(pixels), list(self.module.tiles(pixels.shape[-3:], self.tile))
         for plane, (window, kept) in progress([(a, b) for a in np.ndindex(pixels.shape[:-3]) for b in tiles], "tiles"):
             output = self.module.restore_channels(scale.down(pixels[plane][window]), corner := corner_of(window))
-            result[plane][window][kept] = scale.up(output, pixels.dtype, corner if self.module.is_faithful else None)[
+            result[plane][window][kept] = scale.up(output, result.dtype, corner if self.module.is_faithful else None)[
                 kept
             ]
         if pixels.min() == pixels.max():
@@ -70,28 +73,46 @@ class ImagePredictor:
             return Scale(0.0, 1.0)
         return Scale.of_measurements(pixels) if self.task.kind == "burst" else Scale.of_photograph(pixels)
 
-    def predict_files(self, source: Path, destination: Path) -> str:
-        is_render, failures = self.task.kind == "render", []
+    def predict_files(self, source: Path, destination: Path, floats: bool = False) -> str:
+        is_render, failures, are_coarse = self.task.kind == "render", [], []
         files = exr.find_renders(source) if is_render else find_images(source)
         for file in progress(files, "denoise"):
             try:
-                (self._render if is_render else self._picture)(file, destination / file.relative_to(source))
+                written = destination / file.relative_to(source)
+                if is_render:
+                    self._render(file, written)
+                else:
+                    is_renamed = floats and source.is_dir() and file.suffix.lower() not in TIFF_SUFFIXES
+                    are_coarse.append(self._picture(file, Path(f"{written}.tif") if is_renamed else written, floats))
             except UserError as error:
                 failures.append(str(error))
         done = f"Denoised {len(files) - len(failures):,} of {len(files):,} images."
+        done += " Their noise is so few counts that whole numbers lose much of the gain: add --floats." * any(
+            are_coarse
+        )
         if failures:
             raise UserError(f"{done} {listing(failures, most=5)}")
         return done
 
-    def _picture(self, file: Path, destination: Path) -> None:
+    def _picture(self, file: Path, destination: Path, floats: bool) -> bool:
+        """Returns whether its whole numbers are coarse beside its noise."""
         picture = read_picture(file)
-        result = picture.pixels.copy()
+        result = picture.pixels.astype(np.float32 if floats else picture.pixels.dtype)
         parts = [each[..., : picture.colours] for each in (result, picture.pixels)]
+        if picture.axes == "SYX" and picture.colours != self.task.channels:  # tifffile's name for a short grey stack
+            parts = [np.moveaxis(each, -1, 0)[..., None] for each in parts]
         if "C" in picture.stack_axes:  # each channel has its own scale
             parts = [np.moveaxis(each, picture.stack_axes.index("C"), 0) for each in parts]
         for part, pixels in zip(*parts, strict=True) if "C" in picture.stack_axes else [parts]:
             self._fill(part, pixels)
-        write_picture(replace(picture, pixels=result), destination)
+        write_picture(
+            replace(picture, pixels=result)
+            if picture.is_tiff or not floats
+            else Picture(result, picture.axes, {}, True, picture.has_alpha),
+            destination,
+        )
+        first = picture.pixels[(0,) * (result.ndim - 3)]
+        return result.dtype.kind != "f" and 0 < noise_level(first[middle(first.shape, 512)].astype(float)) < COARSE
 
     def _render(self, file: Path, destination: Path) -> None:
         if destination.suffix.lower() != ".exr":

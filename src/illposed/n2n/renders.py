@@ -63,7 +63,7 @@ class UnknownExample(KnownExample):
 
 
 def render_data(path: Path, targets: Literal["noisy", "clean"], seed: int, notes: list[str]) -> ImageData:
-    """Scenes with a reference are held out first, unless all have one."""
+    """Scenes with a reference are held out first."""
     shelf, files = Shelf(), find_renders(path)
     folders = itertools.groupby(sorted(files, key=lambda file: file.parent), lambda file: file.parent)
     scenes = [Scene(at.relative_to(path).as_posix(), list(own), shelf) for at, own in progress(folders, "renders")]
@@ -71,7 +71,7 @@ def render_data(path: Path, targets: Literal["noisy", "clean"], seed: int, notes
         raise UserError(f"{path} needs three or more folders, each with two .exr renders of one scene.")
     scenes = [scenes[place] for place in np.random.default_rng(seed).permutation(len(scenes))]
     known = [scene for scene in scenes if scene.reference]
-    held = known if 2 <= len(known) < len(scenes) else scenes[: max(2, len(scenes) // 6)]
+    held = (known if len(known) >= 2 else scenes)[: max(2, len(scenes) // 6)]
     train, validating = [scene for scene in scenes if scene not in held], min(MOST_VALIDATION, max(1, len(held) // 4))
     if targets == "clean" and not all(scene.reference for scene in train):
         raise UserError("Clean targets need a reference.exr in every scene.")

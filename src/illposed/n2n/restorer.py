@@ -17,12 +17,13 @@ from illposed.n2n.data import Example, Window
 from illposed.n2n.intensity import LOCAL_REACH, local_noise, pattern
 from illposed.n2n.task import Task
 
-TILE = 512
+TILE = 768
 
 
 class Restorer(Learner):
     halo: int | None = None  # how far an output pixel looks. None if it is the whole image
     is_faithful = False
+    is_hurried = False  # in validation, which comes out of the training budget
     multiple = 1  # that a tile's corner must lie on
 
     def __init__(self, config: DenoiserConfig | NonLocalMeansConfig, task: Task) -> None:
@@ -30,8 +31,8 @@ class Restorer(Learner):
         self.config, self.task = config, task
 
     @abstractmethod
-    def restore(self, image: np.ndarray, quickly: bool = False) -> np.ndarray:
-        """(height, width, channels and guides) on about [0, 1], in one piece. Validation asks for it quickly."""
+    def restore(self, image: np.ndarray) -> np.ndarray:
+        """(height, width, channels and guides) on about [0, 1], in one piece."""
 
     def tiles(self, shape: tuple[int, ...], side: int = TILE) -> Iterator[tuple[Window, Window]]:
         """Windows that overlap by the halo, so that they leave no seam; and the part of each that is kept."""
@@ -44,22 +45,28 @@ class Restorer(Learner):
             down, across = (slice(min(start, halo), min(start, halo) + side) for start in corner)
             yield (rows, columns), (down, across)
 
-    def denoise(self, image: np.ndarray, tile: int = TILE, quickly: bool = False) -> np.ndarray:
+    def denoise(self, image: np.ndarray, tile: int = TILE) -> np.ndarray:
         """(height, width, channels) on about [0, 1]."""
         result = np.empty((*image.shape[:2], image.shape[2] - self.task.guides), np.float32)
         for window, kept in self.tiles(image.shape, tile):
-            result[window][kept] = self.restore_channels(image[window], corner_of(window), quickly)[kept]
+            result[window][kept] = self.restore_channels(image[window], corner_of(window))[kept]
         return result
 
-    def restore_channels(self, image: np.ndarray, corner: tuple[int, int], quickly: bool = False) -> np.ndarray:
+    def restore_channels(self, image: np.ndarray, corner: tuple[int, int]) -> np.ndarray:
         """Any number of channels, whatever the model's own."""
         if image.shape[-1] == self.task.channels + self.task.guides:
-            return self.restore(image, quickly)
+            return self.restore(image)
         if image.shape[-1] > 1:
             channels = np.split(image, image.shape[-1], axis=-1)
-            return np.concatenate([self.restore_channels(each, corner, quickly) for each in channels], axis=-1)
+            return np.concatenate([self.restore_channels(each, corner) for each in channels], axis=-1)
         colour = as_noisy_colour(image, corner) if self.task.has_unbiased_input else image.repeat(3, axis=-1)
-        return self.restore(colour, quickly).mean(axis=-1, keepdims=True)
+        return self.restore(colour).mean(axis=-1, keepdims=True)
+
+    def on_validation_start(self) -> None:
+        self.is_hurried = True
+
+    def on_validation_end(self) -> None:
+        self.is_hurried = False
 
     def score(self, batch: Example) -> Scores:
         return batch.scores(self)

@@ -22,3 +22,8 @@ class Task(Schema):
     @property
     def replaces_pixels(self) -> bool:
         return self.kind in ("bernoulli", "text", "impulse")
+
+    @property
+    def is_oriented(self) -> bool:
+        """Whether a rotated input would be unlike any that the model has seen, as letters and normals are."""
+        return self.kind == "text" or bool(self.guides)

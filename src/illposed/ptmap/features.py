@@ -14,6 +14,7 @@ import numpy as np
 
 from illposed.core.errors import UserError, listing
 from illposed.core.hashing import digest_of
+from illposed.core.limits import ARRAY_BYTES, check_size
 
 LABEL_NAMES = ("label", "labels", "class")
 PICKLED_NAMES = {
@@ -86,6 +87,7 @@ def read_stored(path: Path, like: Stored | None = None) -> Stored:
     """Unlabelled items are read `like` the labelled ones: a table by the same columns, and with its empty rows."""
     readers = {".npz": _read_npz, ".npy": _read_npy, ".plk": _read_pickle, ".pkl": _read_pickle}
     try:
+        check_size(path, ARRAY_BYTES)
         stored = readers[path.suffix.lower()](path) if path.suffix.lower() in readers else _read_table(path, like)
         features = np.atleast_2d(np.asarray(stored.features, np.float32))
     except UserError:

@@ -12,7 +12,7 @@ MATCHED_SIDE, LEAST_SHIFT, LEAST_CORRELATION = 512, 0.15, 0.3
 def find_shift(anchor: np.ndarray, frame: np.ndarray) -> np.ndarray:
     """What the frame must move by to meet the anchor: nothing, unless that is plainly a better match."""
     window, none = middle(anchor.shape, MATCHED_SIDE), np.zeros(2)
-    first, second = (_details(image[window].mean(-1)) for image in (anchor, frame))
+    first, second = (_details(despiked(image[window]).mean(-1)) for image in (anchor, frame))
     if not (first.any() and second.any()):
         return none
     first, second = first / first.std(), second / second.std()
@@ -25,6 +25,15 @@ def find_shift(anchor: np.ndarray, frame: np.ndarray) -> np.ndarray:
     if np.abs(shift).max() < 1:
         return shift if after > LEAST_CORRELATION + by_chance else none
     return shift if 1 - after < (1 - by_chance) * (1 - before) else none
+
+
+def despiked(image: np.ndarray) -> np.ndarray:
+    """Less hot pixels and cosmic rays, which stand alone and far above the picture."""
+    low, high = np.quantile(image[::2, ::2], [0, 0.99])
+    if image.max() <= (bright := 3 * high - 2 * low) or high == low:
+        return image
+    around = ndimage.maximum_filter(image, footprint=np.arange(9).reshape(3, 3, 1) != 4, mode="mirror")
+    return np.where(image - low > 5 * (around - low) + (bright - low), around, image)
 
 
 def _details(image: np.ndarray) -> np.ndarray:

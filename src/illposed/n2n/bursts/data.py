@@ -20,6 +20,7 @@ from illposed.n2n.task import Task
 
 MOST_VALIDATED, MOST_TESTED = 10, 40
 TESTED_PIXELS = 2**17  # that pin a gain of 10 dB to about 0.1
+PLAINLY_STILL = 0.02  # the share of pixels that may move
 CORRELATED = 0.7  # the noise between neighbours, over that between pixels two apart
 REMARKS = {
     "identical": "Dropped frames that copy another",
@@ -67,10 +68,12 @@ class Collection:
     def _bursts(self, series: Series) -> list[Burst]:
         frames = series.frames
         repeats = find_repeats(frames) if len(frames) > 1 else None
-        if series.doubt and (not repeats or repeats.events["different"] or repeats.moving.mean() > 0.002):
+        if series.doubt and (not repeats or repeats.events["different"] or repeats.moving.mean() > PLAINLY_STILL):
             raise ask_for_axes(series.doubt)
         if repeats:
-            for event, count in (repeats.events + Counter(moving=int(repeats.moving.mean() > 0.002))).items():
+            for event, count in (
+                repeats.events + Counter(moving=int(repeats.moving.mean() > PLAINLY_STILL / 5))
+            ).items():
                 self.found[event][series.scene] += count
             frames = repeats.frames
         elif len(frames) > 1:
@@ -85,7 +88,11 @@ class Collection:
 
     @property
     def notes(self) -> list[str]:
-        return [f"{REMARKS[event]}: {listing(scenes, most=5)}" for event, scenes in self.found.items() if scenes]
+        def counted(event: str) -> list[str]:
+            is_of_frames = event in ("identical", "different", "shifted")
+            return [f"{count} in " * is_of_frames + scene for scene, count in self.found[event].items()]
+
+        return [f"{REMARKS[event]}: {listing(counted(event), most=5)}" for event in REMARKS if self.found[event]]
 
 
 def burst_data(config: BurstsConfig) -> ImageData:

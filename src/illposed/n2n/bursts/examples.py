@@ -33,10 +33,15 @@ class BurstExample(Example):
         inputs, outputs, references = [], [], []
         for frame, others in self._trials():
             inputs.append(frame[scored])
-            outputs.append(model.denoise(frame, quickly=not self.is_test)[scored])
+            outputs.append(self._as_written(model.denoise(frame), model)[scored])
             references.append([other[scored] for other in others])
         before, after = 10 * np.log10(self.burst.peak**2 / estimated_errors(inputs, outputs, references))
         return {"item": [self.name], "psnr": [after], "input_psnr": [before]}
+
+    def _as_written(self, output: np.ndarray, model: Restorer) -> np.ndarray:
+        """In the files' own type. With few counts a pixel, whole numbers cost much of the gain."""
+        scale, corner = self.burst.scale, (0, 0) if model.is_faithful else None
+        return scale.down(scale.up(output, self.burst.frames[0].dtype, corner)) if self.is_test else output
 
     def _trials(self) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
         """Some frames, each with one to three references whose noise is independent of it and of each other."""
@@ -63,7 +68,7 @@ class CheckedExample(BurstExample):
     def __init__(self, burst: Burst, is_unseen: bool, files: list[Path], clean: Path) -> None:
         super().__init__(burst, True, is_unseen)
         self.files, self.clean = files, _colours(clean)
-        if (first := _colours(files[0])).shape != self.clean.shape or first.dtype != self.clean.dtype:
+        if (first := _colours(files[0])).shape[-3:] != self.clean.shape or first.dtype != self.clean.dtype:
             raise UserError(f"{clean} and {files[0]} differ in size or bit depth. Save them alike.")
 
     def scores(self, model: Restorer) -> Scores:

@@ -5,6 +5,7 @@ change of content, and is measured against the differences between neighbouring 
 """
 
 import hashlib
+import itertools
 from collections import Counter
 from dataclasses import dataclass
 
@@ -12,8 +13,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter, maximum_filter
 from skimage.measure import block_reduce
 
-from illposed.n2n.bursts.alignment import find_shift, moved, overlap
-from illposed.n2n.intensity import NORMAL_MAD
+from illposed.n2n.bursts.alignment import despiked, find_shift, moved, overlap
+from illposed.n2n.intensity import NORMAL_MAD, noise_level
 from illposed.n2n.shelf import Stored
 
 BLUR, BLOCK = 2.0, 8
@@ -21,6 +22,7 @@ WHITE_NOISE, SMOOTHEST_NOISE = 0.14, 1.0  # blurred over fine differences. A wid
 UNRELATED = 0.2  # the share of two frames' variance that their difference has
 DRIFTED = 1.7  # times as smooth a difference as the nearest frames have
 MISALIGNED = 0.3  # pixels, that no edge is blamed for
+AVERAGED = 0.7
 SIGNIFICANT, MOST_MOVING, DIMMEST = 6.0, 0.2, 0.2
 
 
@@ -38,7 +40,15 @@ class Repeats:
 
 def find_repeats(frames: list[Stored]) -> Repeats | None:
     """None if the picture changes too much. Only two frames are in memory at a time."""
-    shifts, moving, events = _compared(frames)
+    strays = _blanks_and_averages(frames)
+    if not (frames := [frame for frame in frames if frame not in strays]):
+        return None
+    for centre in dict.fromkeys([len(frames) // 2, len(frames) // 4]):  # the middle frame may be the stray one
+        shifts, moving, events = _compared(frames, centre)
+        if events["different"] <= len(shifts):
+            break
+    is_changing = events["different"] > len(shifts)
+    events["different"] += len(strays)
     whole = {place: shift.round().astype(int) for place, shift in sorted(shifts.items())}
     start = np.max(list(whole.values()), axis=0)
     stop = frames[0].shape[:2] + np.min(list(whole.values()), axis=0)
@@ -46,24 +56,30 @@ def find_repeats(frames: list[Stored]) -> Repeats | None:
     distinct = list({hashlib.sha256(frame[...].data).digest(): place for place, frame in aligned.items()}.values())
     events.update(identical=len(aligned) - len(distinct), shifted=sum(bool(each.any()) for each in whole.values()))
     moving, kept = moving[*map(slice, start, stop)], [aligned[place] for place in distinct]
-    if events["different"] > len(distinct) or moving.mean() > MOST_MOVING:
+    if is_changing or moving.mean() > MOST_MOVING:
         return None
-    fractions, anchor = np.array([shifts[place] - whole[place] for place in distinct]), aligned[len(frames) // 2][...]
+    fractions, anchor = np.array([shifts[place] - whole[place] for place in distinct]), aligned[centre][...]
     gains = np.array([_gain(anchor, frame[...]) for frame in kept])
     means = np.array([frame[...].mean((0, 1), float) for frame in kept], np.float32)
     return Repeats(kept, fractions, gains, means, moving, events)
 
 
-def _compared(frames: list[Stored]) -> tuple[dict[int, np.ndarray], np.ndarray, Counter[str]]:
-    """The shift of each frame that repeats the middle one, the pixels that move, and why other frames do not."""
-    centre, events = len(frames) // 2, Counter[str]()
-    anchor = frames[centre][...]
+def _blanks_and_averages(frames: list[Stored]) -> list[Stored]:
+    """An average of the others, as people leave beside them, is as bright as they are and far less noisy."""
+    noise, light = np.transpose([(noise_level(x), x.mean()) for x in (frame[...] for frame in frames)])
+    is_average = (noise < AVERAGED * np.median(noise)) & np.isclose(light, light.mean(), rtol=0.01)
+    return list(itertools.compress(frames, (noise == 0) | is_average))
+
+
+def _compared(frames: list[Stored], centre: int) -> tuple[dict[int, np.ndarray], np.ndarray, Counter[str]]:
+    """The shift of each frame that repeats the central one, the pixels that move, and why other frames do not."""
+    anchor, events = frames[centre][...], Counter[str]()
     shifts, surprise = {centre: np.zeros(2)}, np.zeros(anchor.shape[:2], np.float32)
     least, usual = np.inf, SMOOTHEST_NOISE
     for place in sorted(range(len(frames)), key=lambda place: abs(place - centre))[1:]:
         shift = find_shift(anchor, frame := frames[place][...])
         there, here = overlap(shift.round().astype(int), anchor.shape)
-        difference = _Difference(anchor[there], moved(frame[here], shift - shift.round()))
+        difference = _Difference(anchor[there], frame[here], shift - shift.round())
         if difference.is_nothing:
             events["identical"] += 1
         elif difference.is_unrelated or difference.smoothness > DRIFTED * least:
@@ -72,15 +88,16 @@ def _compared(frames: list[Stored]) -> tuple[dict[int, np.ndarray], np.ndarray, 
             shifts[place], least = shift, min(least, difference.smoothness)
             surprise[there] = np.maximum(surprise[there], difference.surprise)
             usual = min(usual, float(np.median(difference.surprise)) / NORMAL_MAD)
-    return shifts, maximum_filter(surprise > SIGNIFICANT * max(usual, WHITE_NOISE), 7), events
+    threshold = (SIGNIFICANT + np.log(len(frames)) / 2) * max(usual, WHITE_NOISE)  # more frames, more flukes
+    return shifts, maximum_filter(surprise > threshold, 7), events
 
 
 class _Difference:
-    def __init__(self, anchor: np.ndarray, frame: np.ndarray) -> None:
+    def __init__(self, anchor: np.ndarray, frame: np.ndarray, fraction: np.ndarray) -> None:
         gains = _gain(anchor, frame)
-        difference = (frame / gains - anchor).mean(-1)
-        difference -= difference.mean()
-        blurred, fine = gaussian_filter(difference, BLUR), _fine_variance(difference)
+        difference = (moved(frame, fraction) / gains - anchor).mean(-1)
+        blurred = gaussian_filter(difference - difference.mean(), BLUR)
+        fine = _fine_variance((frame / gains - anchor).mean(-1))  # as it was: interpolation smooths the noise
         level, picture = float(fine.mean()), gaussian_filter(anchor.mean(-1), BLUR)
         self.is_nothing = level <= 1e-6 * _fine_variance(anchor.mean(-1)).mean()
         if not self.is_nothing:
@@ -101,5 +118,7 @@ def _fine_variance(image: np.ndarray) -> np.ndarray:
 def _gain(anchor: np.ndarray, frame: np.ndarray) -> np.ndarray:
     """The ratio of contrasts, in each channel. Noise does not shrink it, as it would a regression's slope."""
     height, width = (length // BLOCK * BLOCK for length in anchor.shape[:2])
-    ours, theirs = (block_reduce(x[:height, :width], (BLOCK, BLOCK, 1), np.mean).std((0, 1)) for x in (frame, anchor))
+    ours, theirs = (
+        block_reduce(despiked(x[:height, :width]), (BLOCK, BLOCK, 1), np.mean).std((0, 1)) for x in (frame, anchor)
+    )
     return np.divide(ours, theirs, out=np.ones_like(ours), where=(ours > 0) & (theirs > 0))

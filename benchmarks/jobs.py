@@ -1,0 +1,45 @@
+"""Jobs of a given size on synthetic data, through the predictors that the verbs use. Each prints its seconds."""
+
+import sys
+import time
+
+import numpy as np
+
+from illposed.core.fitting import fit, recipe
+
+draws = np.random.default_rng(0)
+
+
+def rows(count):
+    from illposed.mdn.predict import TablePredictor
+    from illposed.water.config import Reflectance, SimulatedConfig
+
+    data = SimulatedConfig(targets=["Chla"], recogniser=Reflectance()).build()
+    predictor = TablePredictor(fit(recipe("mdn/paper"), data, max_steps=300))
+    spectra = draws.choice(data.samples.train.x, count)
+    return lambda: predictor.answers(spectra)
+
+
+def queries(count):
+    from illposed.ptmap.predict import TaskPredictor
+
+    centres, labels = draws.normal(size=(100, 512)).astype(np.float32), np.arange(500 + count) % 100
+    features = centres[labels] + 3 * draws.standard_normal((len(labels), 512), np.float32)
+    task = {"support": features[:500], "labels": labels[:500], "queries": features[500:]}
+    predictor = TaskPredictor(recipe("ptmap/best").build())
+    return lambda: predictor.predict(task)
+
+
+def pixels(count):
+    from illposed.n2n.predict import ImagePredictor
+    from illposed.n2n.task import Task
+
+    predictor = ImagePredictor(recipe("n2n/best").for_task(Task(kind="burst", channels=1)))
+    image = draws.integers(4000, size=(count // 1500, 1500), dtype=np.uint16)
+    return lambda: predictor.predict(image)
+
+
+work = {"rows": rows, "queries": queries, "pixels": pixels}[sys.argv[1]](int(sys.argv[2]))
+started = time.perf_counter()
+work()
+print(time.perf_counter() - started)

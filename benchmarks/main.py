@@ -1,0 +1,41 @@
+"""Times ours and the peers side by side, and writes the tables and the plot of the benchmarks page."""
+
+import argparse
+import os
+import re
+import tempfile
+from pathlib import Path
+
+import suites
+from measuring import HERE, ours
+
+SUITES = ("mdn", "ptmap", "n2n", "scaling", "gpu")
+
+
+def main():
+    parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"Of {', '.join(SUITES)}. By default all but gpu.")
+    parser.add_argument("--features", type=Path, help="A labelled feature file, for ptmap, scaling and gpu.")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--peer-repeats", type=int, default=1)
+    parser.add_argument("--share", type=float, default=1.0, help="Of each job, for a quick try.")
+    parser.add_argument("--device", default="cuda", help="For gpu.")
+    parser.add_argument("--page", type=Path, default=HERE.parent / "docs" / "benchmarks.md")
+    options = parser.parse_args()
+    names = options.suites or SUITES[:-1]
+    if unknown := set(names) - set(SUITES):
+        parser.error(f"there is no suite {unknown.pop()}")
+    if {"ptmap", "scaling", "gpu"} & set(names) and not options.features:
+        parser.error("give --features")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["ILLPOSED_OUTPUTS"] = scratch
+        ours("experiment=ptmap", "data.episodes=10")  # makes the MLflow store, which a user pays for once
+        for name in names:
+            part = "\n".join([f"<!-- {name} -->", *getattr(suites, name)(options, Path(scratch)), "", "<!-- end -->"])
+            print(part, flush=True)
+            page = options.page.read_text(encoding="utf-8") if options.page.exists() else ""
+            before, *after = re.split(f"<!-- {name} -->.*?<!-- end -->", page, flags=re.DOTALL)
+            options.page.write_text(before + part + ("".join(after) or "\n\n"), encoding="utf-8")
+
+
+main()

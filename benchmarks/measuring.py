@@ -1,0 +1,80 @@
+"""Whole processes, timed from outside."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+HERE = Path(__file__).parent
+PEERS = HERE.parent / ".venv-peers"
+
+
+@dataclass
+class Sample:
+    whole: float
+    megabytes: float
+    compute: float
+    score: float = np.nan
+    curve: list | None = None
+    steps: int = 0
+
+
+def _process(*command):
+    """Its seconds, its peak memory, and the last line that it prints."""
+    print(*command, file=sys.stderr)
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as printed:
+        started = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=printed)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            sys.exit("That command failed.")
+        printed.seek(0)
+        return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024), printed.readlines()[-1]
+
+
+def ours(*overrides):
+    """Compute is the training and the test."""
+    whole, megabytes, line = _process(
+        sys.executable, "-m", "illposed", "run", *overrides, "trainer.enable_progress_bar=false"
+    )
+    result = json.loads(Path(line.strip(), "result.json").read_bytes())
+    points = map(json.loads, Path(line.strip(), "metrics.jsonl").read_bytes().splitlines()) if result["steps"] else []
+    curve = [[point["seconds"], point["val/psnr"]] for point in points if "val/psnr" in point]
+    score = result["metrics"][result["headline"]]
+    return Sample(whole, megabytes, sum(result["seconds"].values()), score, curve, result["steps"])
+
+
+def job(*arguments):
+    whole, megabytes, line = _process(sys.executable, HERE / "jobs.py", *arguments)
+    return Sample(whole, megabytes, float(line))
+
+
+def peer(method, *arguments):
+    python, wanted = PEERS / "bin" / "python", HERE / "peers" / "requirements.txt"
+    if not (stamp := PEERS / wanted.name).exists() or stamp.read_bytes() != wanted.read_bytes():
+        venv.create(PEERS, with_pip=True, symlinks=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "--requirement", wanted], check=True)
+        stamp.write_bytes(wanted.read_bytes())
+    whole, megabytes, line = _process(python, HERE / "peers" / f"{method}.py", *arguments)
+    return Sample(whole, megabytes, **json.loads(line))
+
+
+def product_rate():
+    """The best floating-point operations a second of a large matrix product, through MKL or oneDNN."""
+    import torch
+
+    a, best = torch.randn(2048, 2048), np.inf
+    for multiply in (lambda: a @ a, lambda b=a.to_mkldnn(): torch.nn.functional.linear(b, b)):  # noqa: B008
+        for _ in range(6):
+            started = time.perf_counter()
+            multiply()
+            best = min(best, time.perf_counter() - started)
+    return 2 * len(a) ** 3 / best

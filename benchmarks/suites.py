@@ -1,0 +1,187 @@
+"""Each suite runs ours and the peers one after another, and gives the lines of its part of the benchmarks page."""
+
+from pathlib import Path
+
+import numpy as np
+from measuring import job, ours, peer, product_rate
+
+from illposed.core.plotting import panels
+
+PEER_EPISODES = {"plain": 1000, "easyfsl": 200}
+
+
+def table(header, rows):
+    return [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
+
+
+def compared(score, contestants):
+    def seconds(samples, key):
+        values = [getattr(sample, key) for sample in samples]
+        return f"{np.median(values):.1f}" + f" ({min(values):.1f} to {max(values):.1f})" * (len(values) > 1)
+
+    def row(name, samples):
+        memory, mean = max(each.megabytes for each in samples), np.mean([each.score for each in samples])
+        return (
+            name,
+            str(len(samples)),
+            seconds(samples, "whole"),
+            seconds(samples, "compute"),
+            f"{memory:,.0f}",
+            f"{mean:.2f}",
+        )
+
+    return table(
+        ("", "runs", "process, s", "compute, s", "peak MB", score), [row(*each) for each in contestants.items()]
+    )
+
+
+def limit(operations, what="the job's"):
+    rate = product_rate()
+    return [
+        "",
+        f"Arithmetic limit: {operations / rate:.1f} s, for {what} {operations / 1e12:.2f} TFLOP at the measured "
+        f"{rate / 1e9:.0f} GFLOP/s.",
+    ]
+
+
+def mdn(options, scratch):
+    from illposed.water.config import GloriaConfig, Reflectance
+
+    samples, steps = (
+        GloriaConfig(targets=["Chla"], recogniser=Reflectance()).build().samples,
+        round(10_000 * options.share),
+    )
+    np.savez(
+        file := scratch / "mdn.npz", x=samples.train.x, y=samples.train.y, test=samples.test.x, truth=samples.test.y
+    )
+    command = "experiment=mdn", "model=mdn/paper", "data=mdn/gloria", f"trainer.max_steps={steps}"
+    contestants = {
+        "ours": [ours(*command, f"seed={seed}") for seed in range(options.repeats)],
+        "a torch.func ensemble": [peer("mdn", "func", file, steps) for _ in range(options.peer_repeats)],
+        "plain PyTorch, member by member": [peer("mdn", "plain", file, steps) for _ in range(options.peer_repeats)],
+    }
+    weights = 100 * (samples.train.x.shape[1] + 4 * 100 + 15)
+    return compared("MdSA, %", contestants) + limit(6 * weights * 128 * 10 * steps)
+
+
+def ptmap(options, scratch):
+    from illposed.ptmap.config import FeaturesConfig
+
+    episodes = round(10_000 * options.share)
+    sampler = FeaturesConfig(path=options.features).build().test.sampler
+    features, batches = sampler.labelled.features("cpu"), list(sampler)
+    command = "experiment=ptmap", "model=ptmap/paper", "data=ptmap/features", f"data.path={options.features}"
+    contestants = {
+        "ours": [ours(*command, f"data.episodes={episodes}", f"seed={seed}") for seed in range(options.repeats)]
+    }
+    for way, most in PEER_EPISODES.items():
+        count = min(most, episodes)
+        rows, answers = (
+            np.concatenate([getattr(each, key) for each in batches])[:count] for key in ("rows", "query_labels")
+        )
+        np.savez(file := scratch / "episodes.npz", features=features, rows=rows, answers=answers)
+        samples = contestants[f"{way}, scaled up from {count:,} episodes"] = [
+            peer("ptmap", way, file) for _ in range(options.peer_repeats)
+        ]
+        for sample in samples:
+            sample.whole += sample.compute * (episodes / count - 1)
+            sample.compute *= episodes / count
+    return compared("accuracy, %", contestants) + limit(episodes * 2 * 80 * 80 * (features.shape[1] + 21 * 5))
+
+
+def n2n(options, scratch):
+    import torch
+    from torch.utils.flop_counter import FlopCounterMode
+
+    from illposed.core.fitting import recipe
+    from illposed.n2n.config import KodakConfig
+    from illposed.n2n.task import Task
+
+    data = KodakConfig().build()
+    arrays = {f"train {place}": image.numpy() for place, image in enumerate(data.train.images)}
+    for name, examples in (("val", data.val), ("test", data.test)):
+        arrays |= {
+            f"{kind} {name} {each.name}": getattr(each, kind) for each in examples for kind in ("noisy", "clean")
+        }
+    np.savez(file := scratch / "photos.npz", **arrays)
+    long, short = (max(1, round(seconds * options.share)) for seconds in (600, 120))
+    command = "experiment=n2n", "data=n2n/kodak"
+    contestants = {
+        f"n2n/best, {long} s": [best := ours(*command, f"trainer.max_time=00:00:00:{long}")],
+        f"the released recipe, {short} s": [ours(*command, "model=n2n/paper", f"trainer.max_time=00:00:00:{short}")],
+        f"CAREamics, {short} s": [peer("n2n", file, short)],
+    }
+    figure, ((panel,),) = panels(1, 1, size=(6.4, 3.6))
+    for name, (sample,) in contestants.items():
+        panel.plot(*np.transpose(sample.curve), marker="o", markersize=4, label=name)
+    panel.set(xlabel="seconds of training", ylabel="PSNR of validation crops (dB)", xscale="log")
+    panel.xaxis.set_major_formatter("{x:g}")
+    panel.legend(frameon=False)
+    figure.savefig(Path(options.page).with_suffix(".png"))
+    config = recipe("n2n/best")
+    with FlopCounterMode(display=False) as counter:
+        config.for_task(Task())(torch.zeros(config.batch_size, config.crop, config.crop, 3)).sum().backward()
+    return compared("Kodak, dB", contestants) + limit(
+        counter.get_total_flops() * best.steps, f"our {best.steps:,} steps'"
+    )
+
+
+def scaling(options, scratch):
+    def episodes(count):
+        return ours(
+            "experiment=ptmap",
+            "model=ptmap/paper",
+            "data=ptmap/features",
+            f"data.path={options.features}",
+            f"data.episodes={count}",
+        )
+
+    rows = []
+    for unit, usual in {"rows": 100_000, "episodes": 4000, "queries": 5000, "pixels": 1_500_000}.items():
+        sizes = [round(usual * options.share) * times for times in (1, 10)]
+        few, many = (episodes(size) if unit == "episodes" else job(unit, size) for size in sizes)
+        seconds, memory = f"{few.compute:.2f}, {many.compute:.2f}", f"{few.megabytes:,.0f}, {many.megabytes:,.0f}"
+        rows.append(
+            (
+                f"{sizes[0]:,} {unit}",
+                seconds,
+                f"{many.compute / few.compute:.1f}",
+                memory,
+                f"{sizes[1] / many.compute:,.0f}",
+            )
+        )
+    small = [
+        ours("experiment=mdn", "data.rows=300", "data.folds=1", "trainer.max_steps=300", f"seed={seed}")
+        for seed in range(options.repeats)
+    ]
+    outside = np.median([each.whole - each.compute for each in small])
+    lines = table(("and ten times as many", "compute, s", "ratio", "peak MB", "a second"), rows)
+    return [*lines, "", f"An MDN run on 300 rows spends {outside:.1f} s outside training and testing."]
+
+
+def gpu(options, scratch):
+    def steps(count):
+        return f"trainer.max_steps={max(1, round(count * options.share))}"
+
+    def seconds(count):
+        return f"trainer.max_time=00:00:00:{max(1, round(count * options.share))}"
+
+    episodes, device = f"data.episodes={round(10_000 * options.share)}", f"trainer.accelerator={options.device}"
+    features = "experiment=ptmap", "model=ptmap/paper", "data=ptmap/features", f"data.path={options.features}", episodes
+    rows = []
+    for name, (command, tolerance) in {
+        "MDN": (("experiment=mdn", steps(1500)), 1.5),
+        "PT+MAP": (features, 0.02),
+        "Noise2Noise": (("experiment=n2n", steps(1000), "trainer.precision=32-true"), 0.2),
+    }.items():
+        here, there = ours(*command, "trainer.accelerator=cpu"), ours(*command, device)
+        verdict = "agrees" if abs(here.score - there.score) <= tolerance else "DISAGREES"
+        rows.append((name, f"{there.compute:.2f}", f"{there.score:.2f}", f"{verdict} with the CPU's {here.score:.2f}"))
+    for name, (command, target) in {
+        "MDN, the paper's": (("experiment=mdn", "model=mdn/paper", "data=mdn/gloria", steps(10_000)), "3 s"),
+        "Noise2Noise, Kodak": (("experiment=n2n", "model=n2n/large", "data=n2n/kodak", seconds(280)), "32.39 dB"),
+        "ResNet-12, CIFAR-FS": (("experiment=ptmap/backbone", seconds(570), episodes), "86 %"),
+    }.items():
+        there = ours(*command, device)
+        rows.append((name, f"{there.compute:.2f}", f"{there.score:.2f}", f"the target is {target}"))
+    return table((f"on {options.device}", "compute, s", "score", ""), rows)
