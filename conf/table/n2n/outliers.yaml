@@ -1,6 +1,6 @@
 title: Losses for text and for random impulses, on Kodak
 overrides: [experiment=n2n, data=n2n/kodak]
-quick: [model=n2n/best, model.views=1, trainer.max_steps=2000]
+quick: [model=n2n/best, model.views=1, trainer.max_steps=1000]
 paper: [model=n2n/paper]
 columns:
   - {label: Text 0.25, overrides: [data.noise=text]}

@@ -1,6 +1,6 @@
-title: Each loss against the share of impulses, on Set14
-overrides: [experiment=n2n, data=n2n/kodak, data.test_set=set14, data.noise=impulse]
-quick: [model=n2n/best, model.views=1, trainer.max_steps=400]
+title: Each loss against the share of impulses, on Kodak
+overrides: [experiment=n2n, data=n2n/kodak, data.noise=impulse]
+quick: [model=n2n/best, model.views=1, data.test_side=128, trainer.max_steps=300]
 paper: [model=n2n/paper]
 axis: share of pixels, in training and at test
 columns:

@@ -8,7 +8,7 @@ import itertools
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, interpolate, max_pool2d, pixel_shuffle
+from torch.nn.functional import conv2d, interpolate, max_pool2d, pad, pixel_shuffle
 
 from illposed.n2n.config import PAPER_MULTIPLE
 
@@ -136,14 +136,25 @@ class InpaintingUNet(ResidualUNet):
     trusted neighbours (the normalised convolution of Knutsson and Westin 1993), and a correction to those.
     """
 
-    RADII = (2, 6)
+    RADII, TOLERANCES, AROUND = (2, 6), (0.001, 0.04, 0.15), 2
 
     def __init__(self, channels: int, widths: list[int], blocks: list[int]) -> None:
-        super().__init__(channels, channels + 2 + len(self.RADII), widths, blocks, bias=True)
-        self.reach += max(self.RADII)
+        super().__init__(channels + len(self.TOLERANCES), channels + 2 + len(self.RADII), widths, blocks, bias=True)
+        self.reach += max(self.RADII) + self.AROUND
+
+    def _agreement(self, image: Tensor) -> Tensor:
+        """How many pixels nearby match each, exactly and roughly. Lettering matches exactly, and an impulse never."""
+        side, (height, width) = 2 * self.AROUND + 1, image.shape[2:]
+        padded = pad(image.contiguous(), [self.AROUND] * 4, value=2.0)
+        counts, tolerances = image.new_zeros(()), image.new_tensor(self.TOLERANCES).view(-1, 1, 1)
+        for top, left in itertools.product(range(side), repeat=2):
+            distance = (padded[..., top : top + height, left : left + width] - image).abs().sum(1, keepdim=True)
+            counts = counts + (1 - distance / (image.shape[1] * tolerances)).clamp_min(0)
+        return counts.log() / 3 - 0.5
 
     def forward(self, image: Tensor) -> Tensor:
-        correction, trust, mix = self._unet(image).float().split([image.shape[1], 1, 1 + len(self.RADII)], dim=1)
+        seen = torch.cat([image, self._agreement(image)], dim=1)
+        correction, trust, mix = self._unet(seen).float().split([image.shape[1], 1, 1 + len(self.RADII)], dim=1)
         trust, (own, *shares) = (self.GAIN * trust).sigmoid().square() + 1e-4, (self.GAIN * mix).softmax(1).split(1, 1)
         weighted, output = torch.cat([image * trust, trust], dim=1), (correction / self.GAIN) * (1 - own) + image * own
         for radius, share in zip(self.RADII, shares, strict=True):
