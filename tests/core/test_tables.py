@@ -114,4 +114,4 @@ def test_rows_of_empty_cells_can_keep_their_place(table_of):
 
 
 def test_categories_ignore_case_and_composition(table_of):
-    assert set(table_of("lake,x\nL\u00e9man,1\nle\u0301man ,2\n").categories("lake")) == {"léman"}
+    assert set(table_of("lake,x\nL\u00e9man,1\nle\u0301man ,2\nLéman.,3\n").categories("lake")) == {"léman"}

@@ -36,5 +36,6 @@ def fit(model: ModelConfig, data: DataConfig | Data, seed: int = 0, **trainer: A
     module = model.build(data, seed)
     quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
     budget = {"max_epochs": -1, "max_steps": -1 if trainer.get("max_time") else model.steps}
-    pl.Trainer(**{"devices": 1, "limit_val_batches": 0} | quiet | budget | trainer).fit(module, datamodule=data)
+    options: dict[str, Any] = {"devices": 1, "limit_val_batches": 0, **quiet, **budget, **trainer}
+    pl.Trainer(**options).fit(module, datamodule=data)
     return module.eval()

@@ -66,8 +66,8 @@ class Table:
         return self.cells[self.find(name)].str.strip()
 
     def categories(self, name: str) -> np.ndarray:
-        """The column as names of classes or groups, in which letter case, spacing and composed accents do not count."""
-        return self.text(name).map(_key).to_numpy(str)
+        """The column as names of classes or groups, in which case, spacing, composition and a full stop do not count."""
+        return self.text(name).map(lambda cell: _key(cell).removesuffix(".")).to_numpy(str)
 
     def is_missing(self, name: str) -> np.ndarray:
         return self.text(name).str.lower().isin(MISSING_WORDS).to_numpy() | np.isin(self._parse(name), FILL_VALUES)

@@ -50,14 +50,13 @@ def with_helpers(job: Job, placement: Placement, checkpoint: Path | None) -> Ite
         raise UserError(f"There are not {count} {placement.device} devices here. Lower trainer.devices.")
     with ExitStack() as stack:
         meeting = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "store"
-        order = {"job": job.resolved(), "placement": asdict(placement), "meeting": str(meeting)}
+        order: dict[str, Any] = {"job": job.resolved(), "placement": asdict(placement), "meeting": str(meeting)}
         order |= {"checkpoint": checkpoint and str(checkpoint)}
         helpers = []
         for rank in range(1, count):
             command = [sys.executable, "-m", __name__, json.dumps(order | {"rank": rank})]
             helpers.append(stack.enter_context(subprocess.Popen(command, stdin=PIPE, stdout=PIPE, encoding="utf-8")))
         if not all(helper.stdout and f"{READY}\n" in helper.stdout for helper in helpers):
-            stack.callback(lambda: [helper.kill() for helper in helpers])
             raise UserError("A helper process could not start. Its message is above.")
         with _joined(0, count, placement, meeting):
             try:

@@ -73,7 +73,7 @@ class CorruptedConfig(ImageFilesConfig):
     @model_validator(mode="after")
     def _check_shares(self) -> Self:
         given = [(self.noise, [*(self.train_levels or []), self.test_level or 0])]
-        for noise, levels in [*given, (self.target_noise or self.noise, self.target_levels or [0])]:
+        for noise, levels in [*given, (self.target_noise or self.noise, self.target_levels or [0.0])]:
             if max(levels) > (most := {"bernoulli": 1, "impulse": 1, "text": 0.7}.get(noise, max(levels))):
                 raise ValueError(f"a level of {noise} is a share of the pixels, from 0 to {most}")
         return self

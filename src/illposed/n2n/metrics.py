@@ -35,7 +35,7 @@ def estimated_errors(
     """
     images, others = np.array([inputs, outputs], float), np.array(references, float).swapaxes(0, 1)
     pairs = list(itertools.combinations(others, 2)) or [(others[0], others[0])]
-    terms = sum((images - first) * (images - second) for first, second in pairs) / np.float64(len(pairs))
+    terms = np.mean([(images - first) * (images - second) for first, second in pairs], axis=0)
     if len(others) == 1:
         terms -= terms[0] / 2
     terms = terms.mean(1).reshape(2, -1)

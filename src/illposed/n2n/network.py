@@ -73,7 +73,7 @@ class Red30(nn.Module):
         self.layers = nn.ModuleList(itertools.starmap(_convolution, itertools.pairwise(widths)))
 
     def forward(self, image: Tensor) -> Tensor:
-        x, skips = image, []
+        x, skips = image, list[Tensor]()
         for depth, layer in enumerate(self.layers[:-1], 1):
             x = layer(x)
             x = (x + skips.pop() if depth > 15 and depth % 2 == 0 else x).relu()

@@ -30,10 +30,10 @@ class MuonAndAdam(torch.optim.Adam):
     """The kernels' rate is `ratio` times Adam's, and follows its schedule."""
 
     def __init__(self, kernels: list[Tensor], others: Iterable[Tensor], rate: float, ratio: float) -> None:
-        super().__init__([{"params": others}, {"params": kernels}], rate, BETAS, fused=True)
+        super().__init__([{"params": list(others)}, {"params": kernels}], rate, BETAS, fused=True)
         self.ratio = ratio
 
-    def step(self, closure: Any = None) -> Any:  # type: ignore[override]
+    def step(self, closure: Any = None) -> Any:
         loss, group = closure() if closure else None, self.param_groups[1]
         with torch.no_grad(), torch.autocast(group["params"][0].device.type, enabled=False):
             for kernel in group["params"]:

@@ -41,7 +41,7 @@ def _render_all(config: RoomsConfig, folder: Path) -> None:
         samples = {"1": config.samples, "2": config.samples}
         samples |= {"reference": config.reference_samples} if number >= config.scenes else {}
         for seed, (name, count) in enumerate(samples.items(), 3 * number):
-            pixels = np.array(mitsuba.render(scene, spp=count, seed=seed))
+            pixels = np.array(mitsuba.render(scene, spp=count, seed=seed))  # type: ignore[arg-type]
             write_render(folder / f"room{number:04}" / f"{name}.exr", pixels)
 
 

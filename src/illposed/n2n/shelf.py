@@ -41,5 +41,5 @@ class Stored:
 
     def __getitem__(self, index: Any) -> np.ndarray:
         """A copy, in float32. The map is dropped at once, since pages that stay mapped count as memory."""
-        mapped = np.memmap(self.shelf.file, self.dtype, "r", self.offset, self.whole)  # type: ignore[call-overload]
+        mapped = np.memmap(self.shelf.file, self.dtype, "r", self.offset, self.whole)
         return np.array(mapped[*(slice(each.start, each.stop) for each in self.shown)][index], np.float32)
