@@ -5,8 +5,10 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from illposed.core.fitting import recipe
+from illposed.core.fitting import fit, recipe
 from illposed.core.places import CONF
+from illposed.mdn.cohort import Cohort
+from illposed.mdn.config import TableConfig
 from illposed.mdn.estimator import MDNRegressor
 
 SMALL = {"members": 3, "steps": 150, "width": 32}
@@ -38,3 +40,13 @@ def test_python_gets_the_recipes_that_hydra_composes():
     for name in ("mdn/best", "mdn/xgboost", "ptmap/best", "ptmap/wrn", "n2n/best", "n2n/paper_mri"):
         with initialize_config_dir(str(CONF), version_base="1.3"):
             assert recipe(name) == instantiate(plain_config(compose("config", [f"model={name}"]))["model"], "model")
+
+
+def test_folds_in_one_batch_learn_what_they_would_alone(lakes, monkeypatch):
+    data = TableConfig(path=lakes, targets=["Chla", "TSS"]).build()  # its folds have batches of several sizes
+    together = fit(recipe("mdn/best", **SMALL), data, max_steps=20)
+    monkeypatch.setattr(Cohort, "suits", lambda *models: False)
+    alone = fit(recipe("mdn/best", **SMALL), data, max_steps=20)
+    assert together.cohort and not alone.cohort
+    for ours, theirs in zip([together.final, *together.folds], [alone.final, *alone.folds], strict=True):
+        np.testing.assert_allclose(ours.network.flat.detach(), theirs.network.flat.detach(), atol=1e-4)

@@ -1,6 +1,13 @@
 title: A budget of 2,000 noisy images, spent on scenes or on shots; tested on Kodak
 overrides: [experiment=n2n, data=n2n/capture]
-quick: [model=n2n/best, model.views=1, data.side=48, trainer.max_steps=1500]
+quick:  # scenes so small that, as in the paper, the data run out before the budget does
+  - model=n2n/best
+  - model.views=1
+  - model.crop=16
+  - model.batch_size=16
+  - data.side=16
+  - data.test_side=128
+  - trainer.max_steps=1500
 paper: [model=n2n/paper]
 columns:
   - {label: Gaussian 25}

@@ -66,7 +66,7 @@ class Table:
         return self.cells[self.find(name)].str.strip()
 
     def categories(self, name: str) -> np.ndarray:
-        """The column as names of classes or groups, in which case, spacing, composition and a full stop do not count."""
+        """The column as names of classes or groups, whatever their case, spacing, composition or full stop."""
         return self.text(name).map(lambda cell: _key(cell).removesuffix(".")).to_numpy(str)
 
     def is_missing(self, name: str) -> np.ndarray:

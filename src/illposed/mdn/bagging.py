@@ -62,27 +62,45 @@ class Networks(Regressor):
             self.y_scaler.fit_range(member, lesson.y[bag])
 
     def learn(self, optimiser: Any, steps: range, spent: float) -> Tensor:
+        inputs, labels = self.batches(steps)
+        return self.descend(self.network, optimiser, steps, spent, inputs, labels, 1 / inputs.shape[3])
+
+    def batches(self, steps: range) -> tuple[Tensor, Tensor]:
+        """Scaled inputs and targets, each (steps, members, width, batch)."""
         config, rows = self.config, torch.stack([self.batch_rows(step) for step in steps])
         x, y = (table[rows].mT.contiguous() for table in (self.lesson.x, self.lesson.y))
         noise = generator(self.seed, NOISE, steps[0], device=x.device)
         inputs = self.expansion(self.expansion.disturbed(x, config.noise, config.disturbed, noise))
-        (settings,), table_rows = optimiser.param_groups, len(self.lesson.x)
+        return self.embedded(inputs), self.y_scaler(y)
+
+    def weight_decay(self, rows: int) -> float:
+        """A penalty of l2 x the sum of squares in the loss is Adam's coupled weight decay of 2 x l2."""
+        return 2 * self.config.l2 * min(1, (self.config.l2_rows or rows) / rows)  # it falls as a fixed prior's would
+
+    def descend(
+        self,
+        network: BatchedMlp,
+        optimiser: Any,
+        steps: range,
+        spent: float,
+        inputs: Tensor,
+        labels: Tensor,
+        weights: Tensor | float,
+    ) -> Tensor:
+        """Each row's loss counts for `weights`. The network may hold other models' members beside these."""
+        config, (settings,), flat = self.config, optimiser.param_groups, network.flat
+        settings["weight_decay"] = self.weight_decay(len(self.lesson.x))
         if config.schedule == "cosine":
             settings["lr"] = config.learning_rate * (1 + math.cos(math.pi * spent)) / 2
-        if config.l2_rows and table_rows > config.l2_rows:  # as a fixed prior would
-            settings["weight_decay"] = 2 * config.l2 * config.l2_rows / table_rows
-
-        flat, activation = self.network.flat, config.activation
         flat.grad = torch.empty_like(flat)
-        layers, gradients = self.network.layers(flat), self.network.layers(flat.grad)
-        for step, batch, labels in zip(steps, self.embedded(inputs), self.y_scaler(y), strict=True):
-            values = propagate(layers, batch, activation)
-            at_head = self.head_gradient(values[-1], labels).div_(batch.shape[2])
-            backpropagate(layers, values, at_head, gradients, activation)
+        layers, gradients = network.layers(flat), network.layers(flat.grad)
+        for step, batch, y in zip(steps, inputs, labels, strict=True):
+            values = propagate(layers, batch, config.activation)
+            backpropagate(layers, values, self.head_gradient(values[-1], y).mul_(weights), gradients, config.activation)
             optimiser.step()
             if step % FLUSH_EVERY == 0:
                 optimiser.flush()
-        return self.losses(values[-1], labels).mean()
+        return self.losses(values[-1], y).mean()
 
     def draw_bags(self, units: Tensor) -> Tensor:
         """Rows without replacement. A lone member sees every row."""
@@ -100,8 +118,7 @@ class Networks(Regressor):
         return self.shuffled[1][:, place * size : (place + 1) * size]
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        # A penalty of l2 x the sum of squares in the loss is Adam's coupled weight decay of 2 x l2.
-        return FlatAdam(self.network.flat, self.config.learning_rate, weight_decay=2 * self.config.l2)
+        return FlatAdam(self.network.flat, self.config.learning_rate)
 
     def embedded(self, expanded: Tensor) -> Tensor:
         """Scaled, and with waves along random directions, which let a network learn detail (Tancik et al. 2020)."""

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from illposed.core.learner import Scores
 from illposed.core.protocol import Figures
+from illposed.mdn.cohort import Cohort
 from illposed.mdn.columns import Columns
 from illposed.mdn.data import Lesson, SeenRows, TableData
 from illposed.mdn.regressor import Course, Regressor
@@ -20,15 +21,20 @@ from illposed.mdn.splits import Rows
 class CrossValidated(Course):
     """A model for each fold, which scores the rows that it never saw, and one on all rows, which is the one saved.
 
-    They take their steps together, so budgets, curves and checkpoints work as they do for one.
+    They take their steps together, so budgets, curves and checkpoints work as they do for one. Where they can, they
+    are one batch of networks.
     """
 
     def __init__(self, make: Callable[[Columns], Regressor], data: TableData) -> None:
         super().__init__()
         self.final, self.rows = make(data.columns), data.samples.folds()
         self.folds: Any = nn.ModuleList(make(data.columns.refit(rows.x, rows.y)) for rows in self.rows)
+        models: list[Any] = [self.final, *self.folds]
+        self.cohort = Cohort(models) if Cohort.suits(models, list(map(len, [data.samples.train, *self.rows]))) else None
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
+        if self.cohort:
+            return [self.cohort.optimiser()]
         return [model.configure_optimizers() for model in (self.final, *self.folds)]
 
     def steps_at_once(self, max_steps: int) -> int:
@@ -40,11 +46,13 @@ class CrossValidated(Course):
             model.begin(Lesson.of(rows, model.columns).to(self.device))
 
     def learn(self, optimiser: Any, steps: range, spent: float) -> Tensor:
+        if self.cohort:
+            return self.cohort.learn(optimiser, steps, spent)
         counted, *others = optimiser
-        for model, own in zip(self.folds, others, strict=True):
-            model.learn(
-                own.optimizer, steps, spent
-            )  # unwrapped, so that Lightning counts the final model's steps alone
+        for model, own in zip(
+            self.folds, others, strict=True
+        ):  # unwrapped, so that Lightning counts no steps of theirs
+            model.learn(own.optimizer, steps, spent)
         return self.final.learn(counted, steps, spent)
 
     def calibrate(self) -> None:

@@ -21,7 +21,7 @@ class BatchedMlp(nn.Module):
 
     def __init__(self, members: int, sizes: list[int], generator: torch.Generator, activation: str) -> None:
         super().__init__()
-        self.activation = activation
+        self.activation, self.sizes = activation, sizes
         self.shapes = [
             (members, outputs, width) for inputs, outputs in itertools.pairwise(sizes) for width in (inputs, 1)
         ]

@@ -10,7 +10,7 @@ NEGLIGIBLE = 1e-10
 
 
 class FlatAdam(torch.optim.Optimizer):
-    def __init__(self, flat: Tensor, learning_rate: float, weight_decay: float) -> None:
+    def __init__(self, flat: Tensor, learning_rate: float, weight_decay: float = 0.0) -> None:
         super().__init__([flat], {"lr": learning_rate, "weight_decay": weight_decay})
         self.flat = flat
         self.state[flat] = {
