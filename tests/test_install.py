@@ -22,7 +22,7 @@ def test_the_wheel_works_away_from_the_checkout(spawn, tmp_path, monkeypatch):
     )
     assert Path(place.strip()) == tmp_path / "site" / "illposed" / "conf"
     assert spawn("table", "ptmap/beta", "data=ptmap/digits", "data.episodes=5", "tracking=none").finish().code == 0
-    model = spawn("run", "experiment=n2n", "trainer.max_steps=2", "tracking=none").finish().run.model
+    model = spawn("run", "experiment=n2n", "trainer.max_steps=2", "tracking=none").finish().run.model.rename("model")
     assert subprocess.check_output([sys.executable, "-c", PYFUNC, model], text=True).split("\n")[-2] == "(5, 5)"
 
 

@@ -31,7 +31,7 @@ EAGER_CLI = """
 import os, sys
 from illposed import cli
 from illposed.lab import callbacks
-callbacks.CHECKPOINT_SECONDS, callbacks.MOST_TIME_ON_CHECKPOINTS = 0.05, 0.5
+callbacks.CHECKPOINT_SECONDS, callbacks.MOST_TIME_ON_CHECKPOINTS = 0.2, 0.5
 os.environ.update(environment)
 sys.argv = ["illposed", *arguments]
 cli.main()

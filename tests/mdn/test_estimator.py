@@ -7,7 +7,6 @@ from sklearn.preprocessing import StandardScaler
 
 from illposed.core.fitting import fit, recipe
 from illposed.core.places import CONF
-from illposed.mdn.cohort import Cohort
 from illposed.mdn.config import TableConfig
 from illposed.mdn.estimator import MDNRegressor
 
@@ -44,9 +43,9 @@ def test_python_gets_the_recipes_that_hydra_composes():
 
 def test_folds_in_one_batch_learn_what_they_would_alone(lakes, monkeypatch):
     data = TableConfig(path=lakes, targets=["Chla", "TSS"]).build()  # its folds have batches of several sizes
-    together = fit(recipe("mdn/best", **SMALL), data, max_steps=20)
-    monkeypatch.setattr(Cohort, "suits", lambda *models: False)
     alone = fit(recipe("mdn/best", **SMALL), data, max_steps=20)
-    assert together.cohort and not alone.cohort
+    monkeypatch.setattr("illposed.mdn.crossvalidation.ONE_BY_ONE", ())
+    together = fit(recipe("mdn/best", **SMALL), data, max_steps=20)
+    assert not together.cohort.network.flat.equal(alone.cohort.network.flat)
     for ours, theirs in zip([together.final, *together.folds], [alone.final, *alone.folds], strict=True):
         np.testing.assert_allclose(ours.network.flat.detach(), theirs.network.flat.detach(), atol=1e-4)

@@ -89,10 +89,11 @@ class Checkpoints(pl.Callback):
             return None
         return self.path
 
-    def save(self, trainer: pl.Trainer) -> None:
+    def save(self, trainer: pl.Trainer, then: Callable[[], None] = lambda: None) -> None:
         started = time.perf_counter()
         with replacing(self.path) as draft:
             trainer.save_checkpoint(draft, weights_only=False)
+        then()
         now = time.perf_counter()
         self.due = now + max(CHECKPOINT_SECONDS, (now - started) / MOST_TIME_ON_CHECKPOINTS)
 
@@ -101,8 +102,7 @@ class Checkpoints(pl.Callback):
             self.save(trainer)
             raise interrupts.Interrupted
         if time.perf_counter() >= self.due:
-            self.save(trainer)
-            self.on_saved()
+            self.save(trainer, self.on_saved)  # timed together, or a slow tracking server would hold up every step
 
     def on_test_batch_end(self, *batch: Any, **index: Any) -> None:
         if interrupts.is_requested():

@@ -17,6 +17,8 @@ from illposed.mdn.data import Lesson, SeenRows, TableData
 from illposed.mdn.regressor import Course, Regressor
 from illposed.mdn.splits import Rows
 
+ONE_BY_ONE = ("cpu",)  # where one batch of all the folds overflows the cache, and takes a fifth longer
+
 
 class CrossValidated(Course):
     """A model for each fold, which scores the rows that it never saw, and one on all rows, which is the one saved.
@@ -33,7 +35,7 @@ class CrossValidated(Course):
         self.cohort = Cohort(models) if Cohort.suits(models, list(map(len, [data.samples.train, *self.rows]))) else None
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
-        if self.cohort:
+        if self.cohort and self.device.type not in ONE_BY_ONE:
             return [self.cohort.optimiser()]
         return [model.configure_optimizers() for model in (self.final, *self.folds)]
 
@@ -46,7 +48,7 @@ class CrossValidated(Course):
             model.begin(Lesson.of(rows, model.columns).to(self.device))
 
     def learn(self, optimiser: Any, steps: range, spent: float) -> Tensor:
-        if self.cohort:
+        if self.cohort and self.device.type not in ONE_BY_ONE:
             return self.cohort.learn(optimiser, steps, spent)
         counted, *others = optimiser
         for model, own in zip(
