@@ -123,3 +123,22 @@ def test_classify_labels_photographs_through_dinov2(cli, real_data, options):
     assert cli("classify", "known", "new", "-o", "labels.csv", "--image-size", 112, *options).code == 0
     labels = pd.read_csv("labels.csv")
     assert np.mean(labels.item.str.split().str[0] == labels.label) > 0.9
+
+
+def test_real_bursts_need_no_clean_image(cli, real_data):
+    images = real_data / "images"
+    data = ["data=n2n/bursts", f"data.path={images / 'fmd'}", f"data.clean_path={images / 'fmd_clean'}"]
+    run = cli("run", "experiment=n2n", *data, "trainer.max_steps=1000", "model.views=1", "tracking=none").run
+    metrics = run.result["metrics"]
+    assert metrics["test/input_psnr"] == pytest.approx(27.89, abs=0.01)
+    assert metrics["test/psnr"] > 34
+    assert metrics["test/estimated_gain"] == pytest.approx(metrics["test/gain"], abs=1.3)
+    assert "Dropped frames that copy another: 1 in WideField_BPAE_B" in run.result["notes"]
+
+    assert cli("predict", run.id, images / "microscopy16", "-o", "denoised").code == 0
+    for file in (images / "microscopy16").iterdir():
+        before, after = (np.array(Image.open(each), float) for each in (file, Path("denoised", file.name)))
+        assert after.mean() == pytest.approx(before.mean(), rel=0.02)
+        assert after.max() < 1.2 * before.max()
+    average = np.array(Image.open(images / "microscopy16/bacteria_average.png"), float)
+    assert np.std(Image.open("denoised/bacteria_noisy.png") - average) < 153 / 3

@@ -84,7 +84,8 @@ def test_paths_reach_hydra_as_typed(path):
 @pytest.mark.parametrize(("group", "choice"), [(group, each) for group in ("model", "data") for each in choices(group)])
 def test_every_shipped_choice_composes_and_fits_its_schema(job, group, choice):
     method, name = choice.split("/")
-    needed = ["data.path=."] * (name in ("table", "features", "images")) + ["data.targets=[y]"] * (name == "table")
+    needed = ["data.path=."] * (name in ("table", "features", "images", "bursts", "renders"))
+    needed += ["data.targets=[y]"] * (name == "table")
     needed += ["model._target_=illposed.ptmap.config.NearestMeanConfig"] * (name == "own")
     assert job(f"experiment={method}", f"{group}={choice}", *needed).method.name == method
 
