@@ -1,10 +1,8 @@
 """Whole processes, timed from outside."""
 
 import json
-import os
 import subprocess
 import sys
-import tempfile
 import time
 import venv
 from dataclasses import dataclass
@@ -14,6 +12,13 @@ import numpy as np
 
 HERE = Path(__file__).parent
 PEERS = HERE.parent / ".venv-peers"
+# A child's peak memory starts at its parent's, so the parent must be small.
+STOPWATCH = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, sep="\\n")
+"""
 
 
 @dataclass
@@ -29,15 +34,9 @@ class Sample:
 def _process(*command):
     """Its seconds, its peak memory, and the last line that it prints."""
     print(*command, file=sys.stderr)
-    with tempfile.TemporaryFile("w+", encoding="utf-8") as printed:
-        started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=printed)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            sys.exit("That command failed.")
-        printed.seek(0)
-        return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024), printed.readlines()[-1]
+    printed = subprocess.check_output([sys.executable, "-c", STOPWATCH, *map(str, command)], encoding="utf-8")
+    *_, line, seconds, peak = printed.splitlines()
+    return float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6, line
 
 
 def ours(*overrides):
