@@ -66,7 +66,8 @@ def test_the_commands_run(cli, lakes, clusters, real_data, monkeypatch, page):
     stand_ins |= {"scene.tif": real_data / "water/scenes/harsha_msi_20160808.tif"}
     named = {word.rpartition("=")[2] for words in commands for word in words}
     for name, file in (stand_ins | {file.name: file for file in real_data.rglob("*") if file.name in named}).items():
-        Path(name).symlink_to(file)
+        if not Path(name).exists():
+            Path(name).symlink_to(file)
     monkeypatch.syspath_prepend(DOCS.parent / "examples" / "deblur")
     for words in commands:
         finished = cli(*shortened(words))
