@@ -55,7 +55,7 @@ def write_tiff(path: Path, stored: np.ndarray, axes: str, options: dict[str, Any
         parts, axes = list(stored), axes[1:]
     elif is_imagej and axes in ("IYX", "IYXS"):
         axes = axes.replace("I", "Z")
-    if is_imagej and not re.fullmatch("T?Z?C?YXS?", axes):
+    if is_imagej and not re.fullmatch("T?Z?C?YX" + "S?" * (stored.dtype == np.uint8), axes):
         is_imagej, options["metadata"] = (
             False,
             {key: value for key, value in options["metadata"].items() if key in IMAGEJ_KEYS},

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from illposed.core.errors import UserError, listing
-from illposed.core.images import TIFF_SUFFIXES, Picture, find_images, read_picture, write_picture
+from illposed.core.images import TIFF_SUFFIXES, find_images, read_picture, write_picture
 from illposed.core.progress import progress
 from illposed.core.saved import read_manifest, read_weights
 from illposed.n2n import exr, mri
@@ -58,9 +58,8 @@ class ImagePredictor:
         scale, tiles = self._scale(pixels), list(self.module.tiles(pixels.shape[-3:], self.tile))
         for plane, (window, kept) in progress([(a, b) for a in np.ndindex(pixels.shape[:-3]) for b in tiles], "tiles"):
             output = self.module.restore_channels(scale.down(pixels[plane][window]), corner := corner_of(window))
-            result[plane][window][kept] = scale.up(output, result.dtype, corner if self.module.is_faithful else None)[
-                kept
-            ]
+            dithered_at = corner if self.module.is_faithful else None
+            result[plane][window][kept] = scale.up(output, result.dtype, dithered_at)[kept]
         if pixels.min() == pixels.max():
             result[...] = pixels
 
@@ -87,9 +86,8 @@ class ImagePredictor:
             except UserError as error:
                 failures.append(str(error))
         done = f"Denoised {len(files) - len(failures):,} of {len(files):,} images."
-        done += " Their noise is so few counts that whole numbers lose much of the gain: add --floats." * any(
-            are_coarse
-        )
+        if any(are_coarse):
+            done += " Their noise is so few counts that whole numbers lose much of the gain: add --floats."
         if failures:
             raise UserError(f"{done} {listing(failures, most=5)}")
         return done
@@ -105,12 +103,8 @@ class ImagePredictor:
             parts = [np.moveaxis(each, picture.stack_axes.index("C"), 0) for each in parts]
         for part, pixels in zip(*parts, strict=True) if "C" in picture.stack_axes else [parts]:
             self._fill(part, pixels)
-        write_picture(
-            replace(picture, pixels=result)
-            if picture.is_tiff or not floats
-            else Picture(result, picture.axes, {}, True, picture.has_alpha),
-            destination,
-        )
+        as_tiff = {"is_tiff": True, "options": {}} if floats and not picture.is_tiff else {}
+        write_picture(replace(picture, pixels=result, **as_tiff), destination)  # type: ignore[arg-type]
         first = picture.pixels[(0,) * (result.ndim - 3)]
         return result.dtype.kind != "f" and 0 < noise_level(first[middle(first.shape, 512)].astype(float)) < COARSE
 
