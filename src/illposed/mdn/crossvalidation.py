@@ -51,9 +51,8 @@ class CrossValidated(Course):
         if self.cohort and self.device.type not in ONE_BY_ONE:
             return self.cohort.learn(optimiser, steps, spent)
         counted, *others = optimiser
-        for model, own in zip(
-            self.folds, others, strict=True
-        ):  # unwrapped, so that Lightning counts no steps of theirs
+        # Unwrapped, so that Lightning counts the final model's steps alone.
+        for model, own in zip(self.folds, others, strict=True):
             model.learn(own.optimizer, steps, spent)
         return self.final.learn(counted, steps, spent)
 

@@ -128,3 +128,8 @@ class ImageData(Data):
 def middle(shape: Sequence[int], side: int) -> Window:
     top, left = (max(0, (length - side) // 2) for length in shape[:2])
     return slice(top, min(shape[0], top + side)), slice(left, min(shape[1], left + side))
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """Up to `most` places in range(count), evenly spaced."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

@@ -13,13 +13,9 @@ GUIDES = ("albedo", "normal")
 COLOUR_LAYERS = ("", "combined", "beauty", "color", "colour", "rgba")
 
 
-def exr_files(path: Path) -> list[Path]:
-    return [file for file in visible_files(path) if file.suffix.lower() == ".exr"]
-
-
 def find_renders(path: Path) -> list[Path]:
     """Less the files that hold only a guide."""
-    files = exr_files(path)
+    files = [file for file in visible_files(path) if file.suffix.lower() == ".exr"]
     if not (renders := [file for file in files if not any(guide in file.stem.lower() for guide in GUIDES)]):
         raise UserError(f"There is no render in {path}. Save renders as OpenEXR, with names that end in .exr.")
     return renders

@@ -3,8 +3,6 @@
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
-
 from illposed.core.errors import UserError, listing
 from illposed.core.images import find_images
 from illposed.n2n.bursts.burst import Burst
@@ -13,7 +11,7 @@ from illposed.n2n.bursts.pairs import BurstPairs, NeighbourPairs
 from illposed.n2n.bursts.repeats import find_repeats
 from illposed.n2n.bursts.scenes import Series, ask_for_axes, read_series
 from illposed.n2n.config import BurstsConfig
-from illposed.n2n.data import ImageData, middle
+from illposed.n2n.data import ImageData, middle, spread
 from illposed.n2n.intensity import noise_level
 from illposed.n2n.shelf import Shelf
 from illposed.n2n.task import Task
@@ -140,7 +138,7 @@ def _test_examples(collection: Collection, is_unseen: bool, clean_path: Path | N
 
 
 def _some(bursts: list[Burst], most: int) -> list[Burst]:
-    return [bursts[place] for place in np.linspace(0, len(bursts) - 1, min(most, len(bursts))).round().astype(int)]
+    return [bursts[place] for place in spread(len(bursts), most)]
 
 
 def _is_correlated(burst: Burst) -> bool:

@@ -9,7 +9,7 @@ from illposed.core.errors import UserError
 from illposed.core.images import read_picture
 from illposed.core.learner import Scores
 from illposed.n2n.bursts.burst import Burst
-from illposed.n2n.data import Example, middle
+from illposed.n2n.data import Example, middle, spread
 from illposed.n2n.metrics import estimated_errors
 from illposed.n2n.predict import ImagePredictor
 from illposed.n2n.restorer import Restorer
@@ -50,7 +50,7 @@ class BurstExample(Example):
             first, right, below, _ = _quarters(burst.frame(0, self.window))
             yield first, [right, below]
             return
-        for place in np.linspace(0, count - 1, min(count, MOST_SCORED)).round().astype(int):
+        for place in spread(count, MOST_SCORED):
             others = sorted(range(count), key=lambda other: abs(other - place))[1 : 1 + MOST_REFERENCES]
             groups = filter(None, [others[start::GROUPS] for start in range(GROUPS)])
             yield burst.frame(place, self.window), [burst.mean_of(each, place, self.window) for each in groups]

@@ -47,7 +47,8 @@ def find_repeats(frames: list[Stored]) -> Repeats | None:
         shifts, moving, events = _compared(frames, centre)
         if events["different"] <= len(shifts):
             break
-    is_changing = events["different"] > len(shifts)
+    else:
+        return None
     events["different"] += len(strays)
     whole = {place: shift.round().astype(int) for place, shift in sorted(shifts.items())}
     start = np.max(list(whole.values()), axis=0)
@@ -56,7 +57,7 @@ def find_repeats(frames: list[Stored]) -> Repeats | None:
     distinct = list({hashlib.sha256(frame[...].data).digest(): place for place, frame in aligned.items()}.values())
     events.update(identical=len(aligned) - len(distinct), shifted=sum(bool(each.any()) for each in whole.values()))
     moving, kept = moving[*map(slice, start, stop)], [aligned[place] for place in distinct]
-    if is_changing or moving.mean() > MOST_MOVING:
+    if moving.mean() > MOST_MOVING:
         return None
     fractions, anchor = np.array([shifts[place] - whole[place] for place in distinct]), aligned[centre][...]
     gains = np.array([_gain(anchor, frame[...]) for frame in kept])
