@@ -1,6 +1,5 @@
 """The command line. Each verb imports what it needs, so that help and mistakes are quick."""
 
-import gc
 import os
 import shlex
 import sys
@@ -12,6 +11,7 @@ import typer
 
 from illposed.core.errors import UserError
 from illposed.lab.interrupts import Interrupted
+from illposed.lab.startup import hasten
 from illposed.lab.terminal import log_to_stderr, print_sections, print_table
 
 app = typer.Typer(
@@ -218,7 +218,7 @@ def clean(
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # imports make millions of lasting objects, which the default would scan over and over
+    hasten()
     os.environ["ILLPOSED_COMMAND"] = shlex.join(["illposed", *sys.argv[1:]])
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]

@@ -84,13 +84,14 @@ def run_one(config: DictConfig) -> None:
     if "search" in config or "table" in config:
         raise UserError("A search or a table is a sweep: add -m, and leave hydra/sweeper as it is.")
     job = check(plain_config(config))  # first, so that a mistake waits for no other import
+    from illposed.lab.apart import mirror_of_one_run
     from illposed.lab.outputs import Outputs
     from illposed.lab.runner import Runner, Workbench
     from illposed.lab.summary import summary
-    from illposed.lab.tracking import Mirror
 
     outputs = Outputs.from_environment()
-    runner = Runner(job, Workbench(outputs, Mirror(outputs, job.tracking.enabled, job.tracking.experiment)))
-    run = runner.finish()
+    with mirror_of_one_run(outputs, job.tracking.enabled, job.tracking.experiment) as mirror:
+        runner = Runner(job, Workbench(outputs, mirror))
+        run = runner.finish()
     print(summary(run, runner.computed, job.method.predict_arguments))
     print(run.folder)

@@ -1,21 +1,16 @@
 """One run on several devices of a node, under Lightning's DDP.
 
 The process that owns the record leads: it alone validates, saves, tests and writes. It starts a helper for each further
-device, as `python -m illposed.lab.parallel`, and they share nothing but gradients and the clock.
+device, and they share nothing but gradients and the clock.
 """
 
-import json
 import os
-import signal
-import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from subprocess import PIPE
 from typing import Any
 
 import torch
@@ -24,8 +19,7 @@ from pytorch_lightning.strategies import DDPStrategy
 
 from illposed.core.errors import UserError
 from illposed.lab.config import Job, Placement, check
-
-READY = "ready"
+from illposed.lab.helpers import Leader, helping
 
 
 class _Started(LightningEnvironment):
@@ -52,18 +46,11 @@ def with_helpers(job: Job, placement: Placement, checkpoint: Path | None) -> Ite
         meeting = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "store"
         order: dict[str, Any] = {"job": job.resolved(), "placement": asdict(placement), "meeting": str(meeting)}
         order |= {"checkpoint": checkpoint and str(checkpoint)}
-        helpers = []
-        for rank in range(1, count):
-            command = [sys.executable, "-m", __name__, json.dumps(order | {"rank": rank})]
-            helpers.append(stack.enter_context(subprocess.Popen(command, stdin=PIPE, stdout=PIPE, encoding="utf-8")))
-        if not all(helper.stdout and f"{READY}\n" in helper.stdout for helper in helpers):
-            raise UserError("A helper process could not start. Its message is above.")
-        with _joined(0, count, placement, meeting):
-            try:
-                yield
-            finally:  # first, since they may be waiting for a step that will not come
-                for helper in helpers:
-                    helper.kill()
+        ranks = stack.enter_context(ExitStack())
+        for helper in [ranks.enter_context(helping(__name__, order | {"rank": rank})) for rank in range(1, count)]:
+            helper.answer()
+        with _joined(0, count, placement, meeting), ranks:  # they end first: they may be waiting for another step
+            yield
 
 
 @contextmanager
@@ -88,24 +75,17 @@ def _joined(rank: int, count: int, placement: Placement, meeting: Path) -> Itera
         os.environ.update(environment)
 
 
-def _end_with_leader() -> None:
-    os.read(sys.stdin.fileno(), 1)  # which returns when the leader is gone, however it went
-    os._exit(1)
-
-
-def _help(order: dict[str, Any]) -> None:
+def _help(leader: Leader) -> None:
     from illposed.lab import engine
 
-    for number in (signal.SIGINT, signal.SIGTERM):  # the leader saves, and then ends its helpers
-        signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_end_with_leader, daemon=True).start()
+    order = leader.order
     job, placement = check(order["job"]), Placement(**order["placement"])
     module = engine.build(job, data := job.data.build())
-    print(READY, flush=True)
+    leader.answer("ready")
     with _joined(order["rank"], job.trainer.devices, placement, Path(order["meeting"])):
         trainer = engine.make_trainer(job, module, placement, bool(data.val), [], Led(), val_check_interval=2**62)
         trainer.fit(module, datamodule=data, ckpt_path=order["checkpoint"], weights_only=True)
 
 
 if __name__ == "__main__":
-    _help(json.loads(sys.argv[1]))
+    _help(Leader())

@@ -1,5 +1,6 @@
 """Opening the MLflow store: the user's server, or `mlflow.db` in the outputs folder."""
 
+import importlib
 import logging
 import os
 import shutil
@@ -65,6 +66,13 @@ class Store:
         receipt = self.receipt(record) | facts | {"token": record.provenance["token"]}
         write_json(self.receipts / f"{record.id}.json", receipt)
 
+    def warm_up(self) -> None:
+        """What can be done before there is a run to copy. A store that must be rebuilt from folders waits for one."""
+        quieten_mlflow()
+        importlib.import_module("mlflow.store.tracking.sqlalchemy_store")
+        if self.database.exists() or not self.outputs.runs():
+            self.open()
+
     def open(self) -> "MlflowClient":
         quieten_mlflow()
         from mlflow import MlflowClient
@@ -88,6 +96,8 @@ class Store:
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         shutil.rmtree(self.receipts, ignore_errors=True)
+        for abandoned in self.outputs.root.glob(f".*.{self.database.name}*"):
+            abandoned.unlink()
         with replacing(self.database) as draft:
             SqlAlchemyStore(sqlite_uri(draft), self.artifacts.as_uri()).engine.dispose()
             write_text(self.home, self.artifacts.as_uri())

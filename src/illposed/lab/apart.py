@@ -1,0 +1,48 @@
+"""A mirror in a process of its own, which opens MLflow while this one imports PyTorch. Each takes seconds."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from illposed.lab.helpers import Helper, Leader, helping
+from illposed.lab.outputs import Outputs
+from illposed.lab.record import Record
+from illposed.lab.terminal import log_to_stderr
+from illposed.lab.tracking import Mirror
+
+
+class _Apart(Mirror):
+    def __init__(self, outputs: Outputs, helper: Helper) -> None:
+        super().__init__(outputs)
+        self.helper = helper
+
+    def sync(self, record: Record) -> None:
+        with self._forgiving():
+            if self.enabled and self._is_behind(record):
+                self.helper.tell(record.id)
+                self.enabled = self.helper.answer()
+
+
+@contextmanager
+def mirror_of_one_run(outputs: Outputs, enabled: bool, experiment: str | None) -> Iterator[Mirror]:
+    if not enabled or "torch" in sys.modules:  # then there is nothing to do meanwhile
+        yield Mirror(outputs, enabled, experiment)
+    else:
+        with helping(__name__, [str(outputs.root), experiment]) as helper:
+            yield _Apart(outputs, helper)
+
+
+def _serve(leader: Leader) -> None:
+    log_to_stderr()
+    root, experiment = leader.order
+    mirror = Mirror(Outputs(Path(root)), True, experiment)
+    with suppress(Exception):  # the first sync will meet it again, and say so
+        mirror.store.warm_up()
+    while True:
+        mirror.sync(mirror.outputs.run(leader.messages.get()))
+        leader.answer(mirror.enabled)
+
+
+if __name__ == "__main__":
+    _serve(Leader())
