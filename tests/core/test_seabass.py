@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from illposed.core.errors import UserError
-from illposed.core.tables import read_table
+from illposed.core.table_files import read_table
 
 FILE = """/begin_header
 /missing=-99

@@ -5,7 +5,7 @@ import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
-from illposed.lab import interrupts
+from illposed.lab import engine, interrupts
 from illposed.lab.sweeps.record import Sweep
 from illposed.lab.sweeps.trials import Trials
 from illposed.ptmap.config import FeaturesConfig
@@ -151,3 +151,24 @@ def test_data_that_change_midway_never_join_the_study(cli, outputs, clusters, mo
     monkeypatch.setattr(Trials, "objectives_of", lambda *trial: [clusters.write_bytes(clusters.read_bytes() + b" ")])
     assert cli(*BETA, "tracking=none", "data=ptmap/features", f"data.path={clusters}").refused("changed after")
     assert [trial.state for trial in trials_of(outputs.sweeps()[0])] == [TrialState.COMPLETE, TrialState.RUNNING]
+
+
+def test_a_trial_that_kills_its_process_fails_at_last(cli, own_search, monkeypatch):
+    class Death(BaseException):
+        pass
+
+    def fatal(job, *arguments):
+        if job.model.beta == 1:
+            raise Death
+        return compute(job, *arguments)
+
+    search = own_search("objectives: maximize headline\nspace: {model: {beta: {choices: [1, 0.5]}}}")
+    command, compute = [*search, "search.sampler=grid", "experiment=ptmap", "data.episodes=20"], engine.compute
+    monkeypatch.setattr(engine, "compute", fatal)
+    monkeypatch.setattr("illposed.lab.runner.mark_failed", lambda *unheard: None)
+    for _ in range(3):
+        with pytest.raises(Death):
+            cli(*command)
+    finished = cli(*command)
+    assert "died 3 times" in finished.out
+    assert Sweep(finished.folder).results()[0].config["model"]["beta"] == 0.5

@@ -104,3 +104,17 @@ def test_the_ui_serves_the_store_and_takes_runs_as_a_server(
     finally:
         server.terminate()
         server.finish()  # returns only when every process that shares its output has ended
+
+
+def test_the_process_that_mirrors_rebuilds_a_store_and_tells_of_a_dead_server(
+    cli, spawn, outputs, mlflow_runs, monkeypatch, tmp_path
+):
+    earlier = cli(*PTMAP).run
+    shutil.copytree(outputs.root, root := tmp_path / "copy", ignore=shutil.ignore_patterns("mlflow.db"))
+    monkeypatch.setenv("ILLPOSED_OUTPUTS", str(root))
+    later = spawn(*PTMAP, "model.beta=1").finish().run
+    mirrored = {each.data.tags["illposed.id"]: each.info.status for each in mlflow_runs(Store(Outputs(root)).uri)}
+    assert mirrored == {earlier.id: "FINISHED", later.id: "FINISHED"}
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
+    finished = spawn(*PTMAP).finish()
+    assert (finished.code, finished.err.count("could not be updated")) == (0, 1)

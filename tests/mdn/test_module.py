@@ -10,7 +10,7 @@ from torch.distributions import Categorical, MixtureSameFamily, MultivariateNorm
 from illposed.core.tables import from_frame
 from illposed.mdn.config import EnsembleConfig, MlpConfig, SvrConfig, XGBoostConfig
 from illposed.mdn.metrics import metrics
-from illposed.mdn.network import BatchedMlp, backpropagate, propagate
+from illposed.mdn.network import BatchedMlp, Passes
 from illposed.mdn.predict import TablePredictor
 from illposed.water.config import Reflectance, SimulatedConfig
 
@@ -166,9 +166,10 @@ def test_calibrated_members_leave_out_each_group_equally_often(data):
 def test_the_backward_pass_through_tanh_equals_autograd():
     network, x = BatchedMlp(2, [3, 4, 4, 2], torch.manual_seed(0), "tanh"), torch.randn(2, 3, 5)
     (expected,) = torch.autograd.grad(network(x).sum(), network.flat)
-    layers, found = network.layers(network.flat.detach()), torch.empty_like(expected)
-    backpropagate(layers, propagate(layers, x, "tanh"), torch.ones(2, 2, 5), network.layers(found), "tanh")
-    torch.testing.assert_close(found, expected)
+    with torch.no_grad():
+        (passes := Passes(network, 5)).forward(x)
+        passes.backward(torch.ones(2, 2, 5))
+    torch.testing.assert_close(network.flat.grad, expected)
 
 
 def test_cross_validation_scores_each_row_by_a_model_that_never_saw_it(fit):

@@ -75,11 +75,13 @@ def test_even_a_model_that_blurs_everything_keeps_spots_and_dark_surroundings():
 
 
 def test_muon_brings_singular_values_near_one_and_keeps_their_vectors():
-    matrix = torch.randn(40, 12, generator=torch.manual_seed(0))
-    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    values = left.T @ orthogonalised(matrix) @ right.T
-    torch.testing.assert_close(values, values.diag().diag(), atol=1e-3, rtol=0)
-    assert 0.65 < values.diag().min() <= values.diag().max() < 1.25
+    shapes = {(40, 12): 1.0, (5, 30): 1e-4, (20, 64): 50.0}
+    matrices = [scale * torch.randn(shape, generator=torch.manual_seed(0)) for shape, scale in shapes.items()]
+    for matrix, found in zip(matrices, orthogonalised(matrices), strict=True):
+        left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+        values = left.T @ found @ right.T
+        torch.testing.assert_close(values, values.diag().diag(), atol=1e-3, rtol=0)
+        assert 0.65 < values.diag().min() <= values.diag().max() < 1.25
 
 
 def test_the_relative_loss_is_least_at_the_mean():

@@ -12,7 +12,7 @@ from illposed.core.errors import UserError
 from illposed.core.places import outputs_root
 
 LITTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__"}
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp"}
 
 
 def visible_files(path: Path) -> list[Path]:

@@ -1,20 +1,24 @@
 """Image files, read and written with their bit depth, axes and pixel size."""
 
+import logging
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import imagecodecs
 import numpy as np
 import tifffile
 from PIL import Image, ImageOps
 
 from illposed.core.errors import UserError, listing
-from illposed.core.files import IMAGE_SUFFIXES, image_files, replacing
+from illposed.core.files import IMAGE_SUFFIXES, image_files, replacing, visible_files
 from illposed.core.limits import ARRAY_BYTES, check_size
 from illposed.core.tiffs import options_of, write_tiff
 
-TIFF_SUFFIXES = {".tif", ".tiff"}
+log = logging.getLogger(__name__)
+TIFF_SUFFIXES, JPEG_SUFFIXES = {".tif", ".tiff"}, {".jpg", ".jpeg", ".jfif"}
+UNREAD_SUFFIXES = {".heic", ".heif", ".avif", ".gif", ".jp2", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf"}
 MOST_CHANNELS = 8
 
 
@@ -59,6 +63,8 @@ class Picture:
 def find_images(path: Path) -> list[Path]:
     if not (files := image_files(path)):
         raise UserError(f"There is no image in {path}. These types are read: {listing(sorted(IMAGE_SUFFIXES))}.")
+    if skipped := [file.name for file in visible_files(path) if file.suffix.lower() in UNREAD_SUFFIXES]:
+        log.warning("Passed over in %s, for their type: %s. Save them as PNG or JPEG.", path, listing(skipped, most=3))
     return files
 
 
@@ -85,7 +91,7 @@ def read_picture(path: Path) -> Picture:
 
 
 def read_rgb(path: Path) -> np.ndarray:
-    """One photograph as (height, width, 3) bytes."""
+    """One photograph as (height, width, 3) bytes, on white where it is transparent."""
     picture = read_picture(path)
     if picture.pixels.ndim > 3 or picture.colours not in (1, 3):
         raise UserError(f"{path} is a stack with axes {picture.axes}. Save each image in a file of its own.")
@@ -93,13 +99,21 @@ def read_rgb(path: Path) -> np.ndarray:
     if pixels.dtype != np.uint8:
         low, high = intensity_range(pixels)
         pixels = np.rint(np.clip((pixels - low) / (high - low), 0, 1) * 255).astype(np.uint8)
+    if picture.has_alpha:
+        opacity = picture.pixels[..., -1:] / np.float32(_opaque(picture.pixels.dtype))
+        pixels = np.rint(255 - (255 - pixels) * opacity).astype(np.uint8)
     return np.repeat(pixels, 3 // picture.colours, axis=-1)
+
+
+def _opaque(kind: np.dtype) -> int:
+    return np.iinfo(kind).max if kind.kind in "ui" else 1
 
 
 def _read_with_pillow(path: Path) -> Picture:
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as file:
         if file.format == "PNG" and file.mode != "I;16" and ";16" in str(file.tile[0].args):
-            raise ValueError("a colour PNG of 16 bits would lose half of them, where a TIFF would not")
+            pixels = imagecodecs.png_decode(path.read_bytes())  # Pillow would keep 8 of the 16 bits
+            return Picture(pixels, "YXS", has_alpha=pixels.shape[-1] != 3)
         options = {key: file.info[key] for key in ("dpi", "icc_profile") if file.info.get(key)}
         image = ImageOps.exif_transpose(file)
     is_palette = image.mode == "P"
@@ -131,8 +145,9 @@ def _read_tiff(path: Path) -> Picture:
         if (promised := (file.imagej_metadata or {}).get("images", 1)) > pixels.size // page.size:
             raise ValueError(f"it is cut short of its {promised} planes")
         # tifffile calls any fourth channel alpha. Real alpha is opaque somewhere.
-        opaque = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "ui" else 1
-        has_alpha = axes.endswith("S") and any(page.extrasamples) and bool(pixels[..., -1].max() == opaque)
+        has_alpha = (
+            axes.endswith("S") and any(page.extrasamples) and bool(pixels[..., -1].max() == _opaque(pixels.dtype))
+        )
     if axes == "QYX" and pixels.shape[2] <= MOST_CHANNELS < min(pixels.shape[:2]) // 2:  # saved with channels last
         axes = "YXC"
     if not {"Y", "X"} <= set(axes) or pixels.dtype.kind not in "uif":
@@ -141,33 +156,33 @@ def _read_tiff(path: Path) -> Picture:
 
 
 def _is_for_pillow(page: Any) -> bool:
-    """Palettes, CMYK and bitmaps need converting."""
-    return (
-        page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB) or page.bitspersample == 1
-    )
+    """Palettes, CMYK and bitmaps need converting, and a camera's picture may need turning."""
+    is_turned = page.tags.valueof("Orientation", 1) != 1 and page.bitspersample == 8
+    is_plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
+    return is_turned or not is_plain or page.bitspersample == 1
 
 
 def write_picture(picture: Picture, path: Path) -> None:
     suffix = path.suffix.lower()
     with replacing(path) as draft:
-        if suffix in TIFF_SUFFIXES and picture.is_tiff:
+        if suffix in TIFF_SUFFIXES and (picture.is_tiff or picture.pixels.dtype != np.uint8):
             _write_tiff(picture, draft)
-        elif suffix in _suffixes_that_hold(picture):
-            lossy = {"quality": 98, "subsampling": 0} if suffix in (".jpg", ".jpeg") else {"lossless": True}
+        elif suffix not in (fitting := _suffixes_that_hold(picture)):
+            raise UserError(f"{path.name} cannot hold this image. End its name with {listing(fitting)}.")
+        elif picture.pixels.dtype == np.uint8 or picture.pixels.shape[-1] == 1:
+            lossy = {"quality": 98, "subsampling": 0} if suffix in JPEG_SUFFIXES else {"lossless": True}
             pixels = picture.pixels if picture.pixels.shape[-1] > 1 else picture.pixels[..., 0]
             Image.fromarray(pixels).save(draft, **picture.options if not picture.is_tiff else {}, **lossy)
         else:
-            raise UserError(
-                f"{path.name} cannot hold this image. End its name with {listing(_suffixes_that_hold(picture))}."
-            )
+            draft.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(picture.pixels)))
 
 
 def _suffixes_that_hold(picture: Picture) -> list[str]:
     pixels = picture.pixels
     if pixels.ndim == 3 and pixels.dtype == np.uint8 and picture.colours in (1, 3):
         return sorted({".png", ".webp", *TIFF_SUFFIXES} if picture.has_alpha else IMAGE_SUFFIXES)
-    is_deep_grey = pixels.ndim == 3 and pixels.dtype == np.uint16 and pixels.shape[-1] == 1
-    return sorted({".png", *TIFF_SUFFIXES} if is_deep_grey else TIFF_SUFFIXES)
+    is_deep = pixels.ndim == 3 and pixels.dtype == np.uint16 and picture.colours in (1, 3)
+    return sorted({".png", *TIFF_SUFFIXES} if is_deep else TIFF_SUFFIXES)
 
 
 def _write_tiff(picture: Picture, path: Path) -> None:

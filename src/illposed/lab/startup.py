@@ -1,8 +1,10 @@
-"""Seconds that a command would spend on starting and ending, beside a run that may take less."""
+"""Settings for the whole process, which spare a command seconds in starting, allocating and ending."""
 
 import atexit
+import ctypes
 import gc
 import logging
+import platform
 import sys
 from importlib import import_module
 from importlib.metadata import version
@@ -10,6 +12,7 @@ from importlib.util import find_spec, module_from_spec
 from types import ModuleType
 from typing import Any
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, KEPT_BYTES = -1, -3, 2**28  # of malloc.h
 DEFERRABLE = "1.9."  # the releases of torchmetrics whose insides `_deferred_torchmetrics` knows
 LIGHTNING_NEEDS = {"__version__": "__about__", "Metric": "metric", "MetricCollection": "collections"}
 
@@ -18,6 +21,9 @@ def hasten() -> None:
     """For a process of our own. A library leaves its caller's interpreter alone."""
     gc.set_threshold(50_000)  # imports make millions of lasting objects, which the default would scan over and over
     atexit.register(gc.freeze)  # and scan again on the way out
+    if platform.libc_ver()[0] == "glibc":  # or each large tensor is fresh pages, a third of a prediction's time
+        for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, KEPT_BYTES)
     if "torchmetrics" not in sys.modules and version("torchmetrics").startswith(DEFERRABLE):
         sys.modules["torchmetrics"] = _deferred_torchmetrics()
 

@@ -13,7 +13,7 @@ from illposed.mdn.columns import Columns
 from illposed.mdn.config import NetworksConfig
 from illposed.mdn.data import Lesson
 from illposed.mdn.expansion import Expansion
-from illposed.mdn.network import BatchedMlp, Scaler, backpropagate, propagate
+from illposed.mdn.network import BatchedMlp, Passes, Scaler
 from illposed.mdn.optimiser import FlatAdam
 from illposed.mdn.regressor import BAGS, NOISE, ORDER, WAVES, WEIGHTS, Regressor
 
@@ -88,19 +88,17 @@ class Networks(Regressor):
         weights: Tensor | float,
     ) -> Tensor:
         """Each row's loss counts for `weights`. The network may hold other models' members beside these."""
-        config, (settings,), flat = self.config, optimiser.param_groups, network.flat
+        config, (settings,), passes = self.config, optimiser.param_groups, Passes(network, inputs.shape[3])
         settings["weight_decay"] = self.weight_decay(len(self.lesson.x))
         if config.schedule == "cosine":
             settings["lr"] = config.learning_rate * (1 + math.cos(math.pi * spent)) / 2
-        flat.grad = torch.empty_like(flat)
-        layers, gradients = network.layers(flat), network.layers(flat.grad)
         for step, batch, y in zip(steps, inputs, labels, strict=True):
-            values = propagate(layers, batch, config.activation)
-            backpropagate(layers, values, self.head_gradient(values[-1], y).mul_(weights), gradients, config.activation)
+            head = passes.forward(batch)
+            passes.backward(self.head_gradient(head, y).mul_(weights))
             optimiser.step()
             if step % FLUSH_EVERY == 0:
                 optimiser.flush()
-        return self.losses(values[-1], y).mean()
+        return self.losses(head, y).mean()
 
     def draw_bags(self, units: Tensor) -> Tensor:
         """Rows without replacement. A lone member sees every row."""

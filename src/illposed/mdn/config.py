@@ -113,7 +113,7 @@ class TableConfig(SamplesConfig):
     test_path: Input | None = None
 
     def build(self) -> TableData:
-        from illposed.core.tables import read_table
+        from illposed.core.table_files import read_table
 
         return self.build_from(read_table(self.path), read_table(self.test_path) if self.test_path else None)
 

@@ -5,11 +5,17 @@ The batch is the last axis throughout, so that work on a handful of targets or c
 
 import itertools
 import math
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 Layers = list[tuple[Tensor, Tensor]]  # weights (members, outputs, inputs) and biases (members, outputs, 1)
+ACTIVATIONS: dict[str, tuple[Any, Any]] = {  # each, and its backward pass
+    "relu": (torch.relu_, partial(torch.ops.aten.threshold_backward.grad_input, threshold=0)),
+    "tanh": (torch.tanh_, torch.ops.aten.tanh_backward.grad_input),
+}
 
 
 class BatchedMlp(nn.Module):
@@ -38,29 +44,39 @@ class BatchedMlp(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """From (members, inputs, batch) to (members, outputs, batch)."""
-        return propagate(self.layers(self.flat), x, self.activation)[-1]
+        *hidden, (weight, bias) = self.layers(self.flat)
+        for inner, offset in hidden:
+            x = ACTIVATIONS[self.activation][0](torch.bmm(inner, x).add_(offset))
+        return torch.bmm(weight, x).add_(bias)
 
 
-def propagate(layers: Layers, x: Tensor, activation: str) -> list[Tensor]:
-    """The input of each layer, and last the output."""
-    values, activate = [x], torch.relu_ if activation == "relu" else torch.tanh_
-    for weight, bias in layers:
-        value = torch.bmm(weight, values[-1]).add_(bias)
-        values.append(activate(value) if len(values) < len(layers) else value)
-    return values
+class Passes:
+    """A network's passes over batches of one size, in memory that is used again, and so stays in the cache."""
 
+    def __init__(self, network: BatchedMlp, batch: int) -> None:
+        flat, (self.activate, self.through_activation) = network.flat, ACTIVATIONS[network.activation]
+        flat.grad = torch.empty_like(flat)
+        self.layers, self.gradients = network.layers(flat), network.layers(flat.grad)
+        self.outputs = [flat.new_empty(*bias.shape[:2], batch) for _, bias in self.layers]
+        self.scratch = torch.empty_like(self.outputs[0])
 
-def backpropagate(layers: Layers, values: list[Tensor], gradient: Tensor, into: Layers, activation: str) -> None:
-    """From the gradient at the output to that of each weight and bias."""
-    for place in reversed(range(len(layers))):
-        torch.bmm(gradient, values[place].mT, out=into[place][0])
-        torch.sum(gradient, 2, keepdim=True, out=into[place][1])
-        if place:
-            gradient = torch.bmm(layers[place][0].mT, gradient)
-            if activation == "relu":
-                torch.ops.aten.threshold_backward.grad_input(gradient, values[place], 0, grad_input=gradient)
-            else:
-                gradient.mul_(1 - values[place].square())
+    def forward(self, x: Tensor) -> Tensor:
+        self.inputs = [x, *self.outputs[:-1]]
+        for (weight, bias), given, output in zip(self.layers, self.inputs, self.outputs, strict=True):
+            torch.bmm(weight, given, out=output).add_(bias)
+            if output is not self.outputs[-1]:
+                self.activate(output)
+        return output
+
+    def backward(self, gradient: Tensor) -> None:
+        """From the gradient at the output to `flat.grad`. Each hidden value is overwritten by its own gradient."""
+        for place in reversed(range(len(self.layers))):
+            given, (of_weight, of_bias) = self.inputs[place], self.gradients[place]
+            torch.bmm(gradient, given.mT, out=of_weight)
+            torch.sum(gradient, 2, keepdim=True, out=of_bias)
+            if place:
+                torch.bmm(self.layers[place][0].mT, gradient, out=self.scratch)
+                gradient = self.through_activation(self.scratch, given, grad_input=given)
 
 
 class Scaler(nn.Module):

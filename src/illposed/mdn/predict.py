@@ -11,14 +11,15 @@ import pandas as pd
 from illposed.core.errors import UserError, listing
 from illposed.core.progress import progress
 from illposed.core.saved import read_manifest, read_weights
-from illposed.core.tables import Table, from_frame, read_table, write_table
+from illposed.core.table_files import read_table, write_table
+from illposed.core.tables import Table, from_frame
 from illposed.mdn.columns import Columns
 from illposed.mdn.config import KINDS, EstimatorConfig
 from illposed.mdn.crossvalidation import CrossValidated
 from illposed.mdn.density import Density
 from illposed.mdn.regressor import Estimator
 
-CHUNK = 2048
+CHUNK = 4096
 PARTS = ("estimate", "lower", "upper")
 
 

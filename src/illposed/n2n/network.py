@@ -88,7 +88,7 @@ class _Residual(nn.Sequential):
         super().__init__(first, nn.ReLU(inplace=True), _zeroed(second))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + super().forward(x)
+        return super().forward(x).add_(x)
 
 
 class ResidualUNet(nn.Module):

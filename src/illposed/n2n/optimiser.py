@@ -13,17 +13,23 @@ QUINTIC, ITERATIONS, MOMENTUM = (3.4445, -4.7750, 2.0315), 5, 0.95
 BETAS = (0.9, 0.99)
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """With every singular value near 1, by Newton and Schulz's iteration on the smaller Gram matrix."""
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-12)
-    gram, identity = matrix @ matrix.T, torch.eye(len(matrix), device=matrix.device)
-    product = identity
+def orthogonalised(matrices: list[Tensor]) -> list[Tensor]:
+    """Each with every singular value near 1, by Newton and Schulz's iteration on its smaller Gram matrix.
+
+    The Gram matrices are so small that calls cost more than arithmetic, so they are padded with zeros into one batch.
+    """
+    wide = [matrix if len(matrix) <= matrix.shape[1] else matrix.T for matrix in matrices]
+    identity = torch.eye(max(map(len, wide)), device=wide[0].device)
+    grams = identity.new_zeros(len(wide), *identity.shape)
+    for gram, matrix in zip(grams, wide, strict=True):
+        torch.mm(matrix, matrix.T, out=gram[: len(matrix), : len(matrix)])
+    squared_norms = grams.diagonal(dim1=1, dim2=2).sum(1).view(-1, 1, 1) + 1e-24
+    grams, products = grams / squared_norms, identity * squared_norms.rsqrt()
     for _ in range(ITERATIONS):
-        factor = torch.addmm(gram, gram, gram, beta=QUINTIC[1], alpha=QUINTIC[2]).add_(identity, alpha=QUINTIC[0])
-        product, gram = factor @ product, factor @ gram @ factor
-    return product @ matrix
+        factors = grams.baddbmm(grams, grams, beta=QUINTIC[1], alpha=QUINTIC[2]).add_(identity, alpha=QUINTIC[0])
+        products, grams = factors.bmm(products), factors.bmm(grams).bmm(factors)
+    found = (product[: len(matrix), : len(matrix)].mm(matrix) for product, matrix in zip(products, wide, strict=True))
+    return [each if each.shape == matrix.shape else each.T for each, matrix in zip(found, matrices, strict=True)]
 
 
 class MuonAndAdam(torch.optim.Adam):
@@ -34,15 +40,17 @@ class MuonAndAdam(torch.optim.Adam):
         self.ratio = ratio
 
     def step(self, closure: Any = None) -> Any:
-        loss, group = closure() if closure else None, self.param_groups[1]
-        with torch.no_grad(), torch.autocast(group["params"][0].device.type, enabled=False):
-            for kernel in group["params"]:
-                mean = self.state[kernel].setdefault("mean", torch.zeros_like(kernel)).lerp_(kernel.grad, 1 - MOMENTUM)
-                self.state[kernel].setdefault("step", torch.zeros(()))  # Adam expects one when it loads a checkpoint
-                ahead = kernel.grad.lerp(mean, MOMENTUM).movedim(1, -1)
-                update = orthogonalised(ahead.flatten(1))
-                rate = group["lr"] * self.ratio * max(1, len(update) / update.shape[1]) ** 0.5
-                kernel.movedim(1, -1).sub_(update.reshape(ahead.shape), alpha=rate)
+        loss, kernels = closure() if closure else None, self.param_groups[1]["params"]
+        for kernel in (each for each in kernels if not self.state[each]):
+            self.state[kernel] = {"mean": torch.zeros_like(kernel), "step": torch.zeros(())}  # Adam loads a step
+        means, gradients = [self.state[each]["mean"] for each in kernels], [each.grad for each in kernels]
+        with torch.no_grad(), torch.autocast(kernels[0].device.type, enabled=False):
+            torch._foreach_lerp_(means, gradients, 1 - MOMENTUM)
+            torch._foreach_lerp_(gradients, means, MOMENTUM)
+            updates = orthogonalised([each.movedim(1, -1).flatten(1) for each in gradients])
+            for kernel, update in zip(kernels, updates, strict=True):
+                rate = self.param_groups[1]["lr"] * self.ratio * max(1, len(update) / update.shape[1]) ** 0.5
+                (weights := kernel.movedim(1, -1)).sub_(update.reshape(weights.shape), alpha=rate)
                 kernel.grad = None  # so Adam passes over it
         super().step()
         return loss

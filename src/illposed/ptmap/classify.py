@@ -13,7 +13,8 @@ from illposed.core.files import IMAGE_SUFFIXES
 from illposed.core.hashing import file_digest
 from illposed.core.images import find_images
 from illposed.core.places import check_exists, located
-from illposed.core.tables import from_frame, write_table
+from illposed.core.table_files import write_table
+from illposed.core.tables import from_frame
 from illposed.ptmap.backbone import cached_features, read_class_folders
 from illposed.ptmap.config import AdaptiveConfig, MapConfig
 from illposed.ptmap.features import read_stored, with_labels

@@ -139,7 +139,7 @@ def _read_pickle(path: Path) -> Stored:
 
 
 def _read_table(path: Path, like: Stored | None) -> Stored:
-    from illposed.core.tables import read_table
+    from illposed.core.table_files import read_table
 
     table, columns = read_table(path, every_row=like is not None), like.columns if like else None
     if any(re.fullmatch(r"-?[0-9]+[.,][0-9]+(e.*)?", name, re.IGNORECASE) for name in table.names[:1]):

@@ -102,6 +102,10 @@ def load(name: str, size: int | None, device: str) -> Backbone:
     return _from_timm(name.removeprefix("timm/"), size, device) if _is_timm(name) else _from_hub(name, size, device)
 
 
+def _settings(size: int, **published: Any) -> dict[str, Any]:
+    return {"interpolation": "bicubic", **published, "input_size": (3, size, size), "crop_pct": 1.0}
+
+
 def _from_run(folder: Path, device: str) -> Backbone:
     """At the size that it was trained at."""
     from illposed.ptmap.resnets import ResNet
@@ -109,8 +113,7 @@ def _from_run(folder: Path, device: str) -> Backbone:
     manifest = read_manifest(folder)
     network, size = ResNet(manifest["config"]["architecture"], manifest["config"]["width"]), manifest["image_size"]
     network.load_state_dict(read_weights(folder))
-    settings = {"mean": (0, 0, 0), "std": (1, 1, 1), "interpolation": "bicubic", "crop_pct": 1.0}
-    return Backbone(network.to(device).eval(), settings | {"input_size": (3, size, size)})
+    return Backbone(network.to(device).eval(), _settings(size, mean=(0, 0, 0), std=(1, 1, 1)))
 
 
 def _from_timm(name: str, size: int | None, device: str) -> Backbone:
@@ -122,8 +125,7 @@ def _from_timm(name: str, size: int | None, device: str) -> Backbone:
     resized: dict[str, Any] = {"img_size": size} if published.fixed_input_size else {}
     overlay = {"file": weights, "custom_load": False}
     network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0, **resized)
-    settings = timm.data.resolve_model_data_config(network) | {"input_size": (3, size, size), "crop_pct": 1.0}
-    return Backbone(network.to(device).eval(), settings)
+    return Backbone(network.to(device).eval(), _settings(size, **timm.data.resolve_model_data_config(network)))
 
 
 def _from_hub(name: str, size: int | None, device: str) -> Backbone:
@@ -150,5 +152,4 @@ def _from_hub(name: str, size: int | None, device: str) -> Backbone:
             return last.mean((2, 3))
         return last[:, 0] if hasattr(getattr(network, "embeddings", None), "cls_token") else output.pooler_output
 
-    size = size or LARGEST_DEFAULT
-    return Backbone(features, colours | {"input_size": (3, size, size), "interpolation": "bicubic", "crop_pct": 1.0})
+    return Backbone(features, _settings(size or LARGEST_DEFAULT, **colours))

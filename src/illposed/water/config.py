@@ -76,7 +76,7 @@ class WaterTableConfig(mdn.TableConfig):
         return inputs
 
     def build(self) -> TableData:
-        from illposed.core.tables import read_table
+        from illposed.core.table_files import read_table
         from illposed.mdn.samples import Borrowed
         from illposed.water.borrowing import gloria_as
 
@@ -131,7 +131,7 @@ class NamedConfig(mdn.SamplesConfig):
         return {self.named.name: self.named.folder() / f"{getattr(self, 'sensor', self.named.name)}.csv"}
 
     def build(self) -> TableData:
-        from illposed.core.tables import read_table
+        from illposed.core.table_files import read_table
 
         table = replace(read_table(self.inputs()[self.named.name]), source=self.named.name)
         return self.build_from(table, notes=[f"Data: {self.credit}"])

@@ -100,7 +100,7 @@ def centre_of(response: Response) -> float:
 
 def read_responses(path: Path) -> dict[int, Response]:
     """From a table of band, wavelength and response, or of centre and fwhm. A band is named by its centre."""
-    from illposed.core.tables import read_table
+    from illposed.core.table_files import read_table
 
     table = read_table(path)
     is_measured = "response" in map(str.lower, table.names)

@@ -28,6 +28,7 @@ from illposed.lab.sweeps.space import Choices, SearchConfig, Space, grid_points
 log = logging.getLogger(__name__)
 STUDY = "study"
 LAST_PRUNING = 8  # of ten validations: later there is little left to save
+MOST_DEATHS = 3
 
 
 class PrunedError(UserError):
@@ -144,6 +145,7 @@ class Trials:
                 raise StudyError(
                     "The code or the data changed after this search began. Repeat the command to start a new one."
                 )
+            _refuse_if_fatal(trial, runner.run)
             run = runner.finish(started, lambda point: self._consider_pruning(trial, runner, point))
             values = self.objectives_of(run)
         except StudyError:
@@ -185,6 +187,15 @@ class Trials:
         if self.search.directions.get("headline") == {"lower": "maximize", "higher": "minimize"}.get(better, ""):
             raise StudyError(f"{result['headline']} is better {better}, and search.objectives says otherwise.")
         return [found[key] for key in self.search.directions]
+
+
+def _refuse_if_fatal(trial: optuna.Trial, run: Run) -> None:
+    """A trial that kills its process, as by running out of memory, would otherwise end every repeat of the search."""
+    if run.exists and run.state == "interrupted" and run.status["state"] == "running":  # it died
+        saved = run.checkpoint.stat().st_mtime if run.checkpoint.exists() else 0
+        trial.set_user_attr("deaths", deaths := [*trial.user_attrs.get("deaths", []), saved])
+        if deaths.count(saved) >= MOST_DEATHS:
+            raise UserError(f"Its process died {MOST_DEATHS} times with no progress. It may need too much memory.")
 
 
 def describe(params: dict[str, Any]) -> str:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from illposed.core.files import write_text
-from illposed.core.tables import as_text
+from illposed.core.table_files import as_text
 from illposed.lab.comparison import caveats, decimals, with_interval
 from illposed.lab.figures import save_figures
 from illposed.lab.report import run_figures, write_page
