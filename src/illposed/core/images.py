@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 TIFF_SUFFIXES, JPEG_SUFFIXES = {".tif", ".tiff"}, {".jpg", ".jpeg", ".jfif"}
 UNREAD_SUFFIXES = {".heic", ".heif", ".avif", ".gif", ".jp2", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf"}
 MOST_CHANNELS = 8
+UNREADABLE = (OSError, ValueError, SyntaxError, IndexError, RuntimeError, tifffile.TiffFileError)
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def read_picture(path: Path) -> Picture:
         picture = _read_tiff(path) if path.suffix.lower() in TIFF_SUFFIXES else _read_with_pillow(path)
     except UserError:
         raise
-    except (OSError, ValueError, SyntaxError, IndexError, RuntimeError, Image.DecompressionBombError) as error:
+    except (*UNREADABLE, Image.DecompressionBombError) as error:
         raise UserError(f"{path} cannot be read as an image: {error}. Remove it, or save it again.") from error
     if picture.pixels.dtype.kind == "f" and not np.isfinite(picture.pixels).all():
         raise UserError(f"{path} has pixels that are NaN or infinite. Fill them first.")
