@@ -177,11 +177,17 @@ def gpu(options, scratch):
         here, there = ours(*command, "trainer.accelerator=cpu"), ours(*command, device)
         verdict = "agrees" if abs(here.score - there.score) <= tolerance else "DISAGREES"
         rows.append((name, f"{there.compute:.2f}", f"{there.score:.2f}", f"{verdict} with the CPU's {here.score:.2f}"))
+    is_trial = options.share < 1  # then the networks and the test images shrink too, so that a CPU can try it
+    denoiser = "experiment=n2n", "model=n2n/large", "data=n2n/kodak", seconds(280)
+    backbone = "experiment=ptmap/backbone", "name=own", seconds(570), episodes
+    five_shots = *features[:2], "data=ptmap/cifar_fs", "data.backbone=own", "data.shots=5", episodes
     for name, (command, target) in {
         "MDN, the paper's": (("experiment=mdn", "model=mdn/paper", "data=mdn/gloria", steps(10_000)), "3 s"),
-        "Noise2Noise, Kodak": (("experiment=n2n", "model=n2n/large", "data=n2n/kodak", seconds(280)), "32.39 dB"),
-        "ResNet-12, CIFAR-FS": (("experiment=ptmap/backbone", seconds(570), episodes), "86 %"),
+        "PT+MAP, the paper's": ((*features, "seed=1"), "0.2 s"),
+        "Noise2Noise, Kodak": (denoiser + ("model.batch_size=1", "data.test_side=32") * is_trial, "32.39 dB"),
+        "ResNet-12, CIFAR-FS, one shot": (backbone + ("model.width=4",) * is_trial, "86 %"),
+        "The same, five shots": (five_shots, "90 %"),
     }.items():
         there = ours(*command, device)
         rows.append((name, f"{there.compute:.2f}", f"{there.score:.2f}", f"the target is {target}"))
-    return table((f"on {options.device}", "compute, s", "score", ""), rows)
+    return table((f"on {options.device}" + ", as a trial" * is_trial, "compute, s", "score", ""), rows)

@@ -1,7 +1,9 @@
 """The command line. Each verb imports what it needs, so that help and mistakes are quick."""
 
+import atexit
 import os
 import shlex
+import signal
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -234,6 +236,8 @@ def main() -> None:
         if os.environ.get("ILLPOSED_DEBUG"):
             raise
         sys.exit(f"error: {error}")
-    except Interrupted:
+    except (Interrupted, KeyboardInterrupt):
         print("Stopped. Repeat the command to continue.", file=sys.stderr)
         sys.exit(130)
+    finally:
+        atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)  # the last to be registered is the first to run

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageOps
 
 from illposed.core.errors import UserError
 from illposed.core.images import find_images, read_picture, read_rgb, write_picture
@@ -16,11 +16,22 @@ def test_every_mode_is_read_as_pillow_shows_it(tmp_path, mode):
     np.testing.assert_array_equal(read_rgb(tmp_path / "a.tif"), image.convert("RGB"))
 
 
-def test_exif_rotation_is_applied(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(PIXELS[..., :3]).save(tmp_path / "a.png", exif=exif)
-    np.testing.assert_array_equal(read_rgb(tmp_path / "a.png"), np.rot90(PIXELS[..., :3], -1))
+@pytest.mark.parametrize("turn", range(1, 9))
+@pytest.mark.parametrize("name", ["RGB.png", "L.tif", "RGB.tif", "P.tif", "CMYK.tif"])
+def test_exif_rotation_is_applied_and_outlasts_writing(tmp_path, name, turn):
+    image = Image.fromarray(PIXELS[..., :3]).convert(name[:-4])
+    image.getexif()[0x0112] = turn
+    image.save(tmp_path / name, exif=image.getexif())
+    for copy in ("copy.png", "copy.tif"):
+        write_picture(read_picture(tmp_path / name), tmp_path / copy)
+    for file in (name, "copy.png", "copy.tif"):
+        np.testing.assert_array_equal(read_rgb(tmp_path / file), ImageOps.exif_transpose(image).convert("RGB"))
+
+
+def test_a_deep_png_with_a_resolution_becomes_a_tiff(tmp_path):
+    Image.fromarray(deep := PIXELS[..., 0] * np.uint16(200)).save(tmp_path / "a.png", dpi=(300, 300))
+    write_picture(read_picture(tmp_path / "a.png"), tmp_path / "a.tif")
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "a.tif"), deep)
 
 
 def test_dim_16_bit_images_are_neither_black_nor_clipped(tmp_path):

@@ -1,3 +1,4 @@
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,7 @@ SAVED_OTHERWISE = {
     "full-width digits": CLEAN.replace("1250", "\uff11\uff12\uff15\uff10"),
     "units": CLEAN.replace("Chla\n", "Chla\n,sr-1,mg/m3\n"),
     "totals": CLEAN + "Total,0.0019,1252.5\nMean:,0.0006,626\n",
+    "a pivot's totals": CLEAN + "Grand Total,0.0019,1252.5\nStd. Dev.,0.001,883\n,max,1250.5\n",
     "NA": CLEAN.replace("3,\n", "3,NA\n"),
     "fill value": CLEAN.replace("3,\n", "3,-999\n"),
     "repeated header": CLEAN.replace("009", "id,Rrs_443,Chla\n009"),
@@ -59,6 +61,7 @@ def test_a_table_reads_the_same_however_it_was_saved(table_of, text):
     [
         ('a,b\n1,"1,250"\n2,"3,500"\n', "decimals or thousands"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "3 cells under 2"),
+        ("a,b,c\n1,2,3\n4,6\n7,8,9\n", "2 cells under 3"),
         ("a,b,b\n1,2,3\n", "2 columns called"),
         ("a,b\n", "no rows"),
         ("a,bb\n1,2\n", "Did you mean bb"),
@@ -67,6 +70,32 @@ def test_a_table_reads_the_same_however_it_was_saved(table_of, text):
 def test_what_is_ambiguous_is_named(table_of, text, cause):
     with pytest.raises(UserError, match=cause):
         table_of(text).numbers("b")
+
+
+@pytest.mark.parametrize(("last", "rows"), [("Summe,10,4.6,", 4), (",10,4.6,", 4), ("e,10,3,1", 5), ("Max,4,2,1", 5)])
+def test_a_row_of_sums_is_known_by_its_numbers(table_of, last, rows):
+    table = table_of(f"site,x,y,z\na,1,0.5,1\nb,2,1.1,1\nc,3,1,1\nd,4,2,1\n{last}\n")
+    assert (len(table.cells), len(table.notes)) == (rows, 5 - rows)
+
+
+def test_a_class_may_be_called_like_a_total_and_rows_may_end_early(table_of):
+    table = table_of("label,x,note\nMax,1\nAnn,2,odd\nAnn,3\nMax,4\n")
+    assert table.numbers("x").tolist() == [1, 2, 3, 4]
+
+
+def test_a_long_table_is_read_whole(table_of):
+    table = table_of("a,b\n" + "".join(f"{row},x\n" for row in range(20_000)))
+    np.testing.assert_array_equal(table.numbers("a"), np.arange(20_000))
+
+
+def test_a_workbook_is_read_as_it_is_shown(tmp_path):
+    sheet = (book := openpyxl.Workbook()).active
+    for row in (["Survey"], [], ["id", "day", "x", "y"], [7, date(2020, 5, 1), 0.1 + 0.2, 3.0], [12, None, -1]):
+        sheet.append(row)
+    sheet["A4"].number_format = sheet["A5"].number_format = "000"
+    book.save(tmp_path / "a.xlsx")
+    cells = read_table(tmp_path / "a.xlsx").cells
+    assert cells.to_numpy().tolist() == [["007", "2020-05-01", "0.3", "3"], ["012", "", "-1", ""]]
 
 
 def test_another_encoding_is_named(table_of):

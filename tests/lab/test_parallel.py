@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 
 import numpy as np
@@ -51,3 +52,5 @@ def test_a_backbone_trains_on_two_processes(cli, tmp_path):
     assert read_manifest(run.model)["steps"] == 5
     used = cli("run", "experiment=ptmap", *data, "data.backbone=mine").run
     assert any(run.id in note for note in used.result["notes"])
+    shutil.rmtree(features := used.folder.parents[1] / "cache" / "features")
+    assert (cli("rerun", used.id).code, features.exists()) == (0, False)

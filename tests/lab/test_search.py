@@ -160,12 +160,11 @@ def test_a_trial_that_kills_its_process_fails_at_last(cli, own_search, monkeypat
     def fatal(job, *arguments):
         if job.model.beta == 1:
             raise Death
-        return compute(job, *arguments)
+        return build(job, *arguments)
 
     search = own_search("objectives: maximize headline\nspace: {model: {beta: {choices: [1, 0.5]}}}")
-    command, compute = [*search, "search.sampler=grid", "experiment=ptmap", "data.episodes=20"], engine.compute
-    monkeypatch.setattr(engine, "compute", fatal)
-    monkeypatch.setattr("illposed.lab.runner.mark_failed", lambda *unheard: None)
+    command, build = [*search, "search.sampler=grid", "experiment=ptmap", "data.episodes=20"], engine.build
+    monkeypatch.setattr(engine, "build", fatal)
     for _ in range(3):
         with pytest.raises(Death):
             cli(*command)

@@ -5,6 +5,7 @@ SCRIPT = """
 import sys
 from illposed.lab import startup
 startup.hasten()
+from torchmetrics.metric import Metric
 import pytorch_lightning, torch, torchmetrics
 print(torchmetrics.__version__.startswith(startup.DEFERRABLE) == ("torchmetrics.functional" not in sys.modules))
 error = torchmetrics.MeanSquaredError()

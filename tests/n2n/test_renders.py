@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from illposed.n2n.exr import read_render
+from illposed.n2n.exr import find_renders, read_render
 from illposed.n2n.tones import linear_again, tone_mapped
 
 OpenEXR = pytest.importorskip("OpenEXR")
@@ -25,6 +25,12 @@ def test_the_tone_map_is_undone():
     linear = torch.tensor([1e-3, 0.5, 40.0])
     torch.testing.assert_close(linear_again(tone_mapped(linear)), linear, rtol=1e-4, atol=0)
     assert tone_mapped(np.array(1.0)) == pytest.approx(0.5 ** (1 / 2.2))
+
+
+def test_only_a_whole_word_marks_a_guide(tmp_path):
+    for name in ("abnormal", "normalised_1", "Normal0001", "shadingNormals", "a_ALBEDO"):
+        (tmp_path / f"{name}.exr").touch()
+    assert [file.stem for file in find_renders(tmp_path)] == ["abnormal", "normalised_1"]
 
 
 def test_guides_are_found_in_layers_and_in_files(tmp_path, draws):

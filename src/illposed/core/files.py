@@ -11,7 +11,7 @@ from typing import Any
 from illposed.core.errors import UserError
 from illposed.core.places import outputs_root
 
-LITTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__"}
+LITTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "$recycle.bin"}
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp"}
 
 

@@ -7,7 +7,7 @@ import pytorch_lightning as pl
 import yaml
 
 from illposed.core.errors import UserError, suggestion
-from illposed.core.learner import Data, Learner
+from illposed.core.learner import Data, Learner, quiet_lightning
 from illposed.core.places import CONF
 from illposed.core.protocol import DataConfig, ModelConfig, TrainedModelConfig
 
@@ -28,6 +28,7 @@ def _keys(name: str) -> dict[str, Any]:
     return (_keys(parent.removeprefix("/model/").removesuffix("@_here_")) if parent else {}) | keys
 
 
+@quiet_lightning()
 def fit(model: ModelConfig, data: DataConfig | Data, seed: int = 0, **trainer: Any) -> Learner:
     """`trainer` goes to Lightning's Trainer. `max_steps` or `max_time` replaces the model's own budget."""
     if not isinstance(model, TrainedModelConfig):

@@ -2,14 +2,14 @@
 
 import logging
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import imagecodecs
 import numpy as np
 import tifffile
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from illposed.core.errors import UserError, listing
 from illposed.core.files import IMAGE_SUFFIXES, image_files, replacing, visible_files
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 TIFF_SUFFIXES, JPEG_SUFFIXES = {".tif", ".tiff"}, {".jpg", ".jpeg", ".jfif"}
 UNREAD_SUFFIXES = {".heic", ".heif", ".avif", ".gif", ".jp2", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf"}
 MOST_CHANNELS = 8
+ORIENTATION, FLIPS = 274, {2: (-2,), 3: (-3, -2), 4: (-3,), 6: (-2,), 7: (-3, -2), 8: (-3,)}
 UNREADABLE = (OSError, ValueError, SyntaxError, IndexError, RuntimeError, tifffile.TiffFileError)
 
 
@@ -35,6 +36,7 @@ class Picture:
     options: dict[str, Any] = field(default_factory=dict)
     is_tiff: bool = False
     has_alpha: bool = False
+    orientation: int = 1  # as EXIF numbers the turn that a viewer would give `pixels`
 
     @classmethod
     def of_tiff(cls, stored: np.ndarray, axes: str, options: dict[str, Any], has_alpha: bool = False) -> Self:
@@ -50,6 +52,11 @@ class Picture:
         return stored if "S" in self.axes else stored[..., 0]
 
     @property
+    def upright(self) -> np.ndarray:
+        pixels = self.pixels.swapaxes(-3, -2) if self.orientation in (5, 6, 7, 8) else self.pixels
+        return np.flip(pixels, FLIPS.get(self.orientation, ()))
+
+    @property
     def stack_axes(self) -> str:
         return "".join(axis for axis in self.axes if axis not in "YXS")
 
@@ -62,11 +69,15 @@ class Picture:
 
 
 def find_images(path: Path) -> list[Path]:
+    warn_of_unread(path)
     if not (files := image_files(path)):
         raise UserError(f"There is no image in {path}. These types are read: {listing(sorted(IMAGE_SUFFIXES))}.")
+    return files
+
+
+def warn_of_unread(path: Path) -> None:
     if skipped := [file.name for file in visible_files(path) if file.suffix.lower() in UNREAD_SUFFIXES]:
         log.warning("Passed over in %s, for their type: %s. Save them as PNG or JPEG.", path, listing(skipped, most=3))
-    return files
 
 
 def intensity_range(pixels: np.ndarray) -> tuple[float, float]:
@@ -85,7 +96,8 @@ def read_picture(path: Path) -> Picture:
     except UserError:
         raise
     except (*UNREADABLE, Image.DecompressionBombError) as error:
-        raise UserError(f"{path} cannot be read as an image: {error}. Remove it, or save it again.") from error
+        reason = "its type is unknown" if isinstance(error, UnidentifiedImageError) else error
+        raise UserError(f"{path} cannot be read as an image: {reason}. Remove it, or save it again.") from error
     if picture.pixels.dtype.kind == "f" and not np.isfinite(picture.pixels).all():
         raise UserError(f"{path} has pixels that are NaN or infinite. Fill them first.")
     return picture
@@ -96,12 +108,12 @@ def read_rgb(path: Path) -> np.ndarray:
     picture = read_picture(path)
     if picture.pixels.ndim > 3 or picture.colours not in (1, 3):
         raise UserError(f"{path} is a stack with axes {picture.axes}. Save each image in a file of its own.")
-    pixels = picture.pixels[..., : picture.colours]
+    pixels = picture.upright[..., : picture.colours]
     if pixels.dtype != np.uint8:
         low, high = intensity_range(pixels)
         pixels = np.rint(np.clip((pixels - low) / (high - low), 0, 1) * 255).astype(np.uint8)
     if picture.has_alpha:
-        opacity = picture.pixels[..., -1:] / np.float32(_opaque(picture.pixels.dtype))
+        opacity = picture.upright[..., -1:] / np.float32(_opaque(picture.pixels.dtype))
         pixels = np.rint(255 - (255 - pixels) * opacity).astype(np.uint8)
     return np.repeat(pixels, 3 // picture.colours, axis=-1)
 
@@ -111,11 +123,16 @@ def _opaque(kind: np.dtype) -> int:
 
 
 def _read_with_pillow(path: Path) -> Picture:
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as file:
+    with (
+        warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+        path.open("rb") as stream,  # given a name, Pillow maps the file, and scrambles a TIFF that must be turned
+        Image.open(stream) as file,
+    ):
+        options = {key: file.info[key] for key in ("dpi", "icc_profile") if file.info.get(key)}
         if file.format == "PNG" and file.mode != "I;16" and ";16" in str(file.tile[0].args):
             pixels = imagecodecs.png_decode(path.read_bytes())  # Pillow would keep 8 of the 16 bits
-            return Picture(pixels, "YXS", has_alpha=pixels.shape[-1] != 3)
-        options = {key: file.info[key] for key in ("dpi", "icc_profile") if file.info.get(key)}
+            turn = file.getexif().get(ORIENTATION, 1)
+            return Picture(pixels, "YXS", options, has_alpha=pixels.shape[-1] != 3, orientation=turn)
         image = ImageOps.exif_transpose(file)
     is_palette = image.mode == "P"
     if image.mode == "CMYK":
@@ -142,7 +159,7 @@ def _read_tiff(path: Path) -> Picture:
             return _read_with_pillow(path)
         else:
             pixels, axes = series.asarray(), series.axes
-        options = options_of(file)
+        options, turn = options_of(file), int(page.tags.valueof(ORIENTATION, 1))
         if (promised := (file.imagej_metadata or {}).get("images", 1)) > pixels.size // page.size:
             raise ValueError(f"it is cut short of its {promised} planes")
         # tifffile calls any fourth channel alpha. Real alpha is opaque somewhere.
@@ -153,14 +170,13 @@ def _read_tiff(path: Path) -> Picture:
         axes = "YXC"
     if not {"Y", "X"} <= set(axes) or pixels.dtype.kind not in "uif":
         raise ValueError(f"it holds {pixels.dtype} with axes {axes}, and not a picture")
-    return Picture.of_tiff(pixels, axes, options, has_alpha)
+    return replace(Picture.of_tiff(pixels, axes, options, has_alpha), orientation=turn)
 
 
 def _is_for_pillow(page: Any) -> bool:
-    """Palettes, CMYK and bitmaps need converting, and a camera's picture may need turning."""
-    is_turned = page.tags.valueof("Orientation", 1) != 1 and page.bitspersample == 8
+    """Palettes, CMYK and bitmaps need converting."""
     is_plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
-    return is_turned or not is_plain or page.bitspersample == 1
+    return not is_plain or page.bitspersample == 1
 
 
 def write_picture(picture: Picture, path: Path) -> None:
@@ -172,10 +188,10 @@ def write_picture(picture: Picture, path: Path) -> None:
             raise UserError(f"{path.name} cannot hold this image. End its name with {listing(fitting)}.")
         elif picture.pixels.dtype == np.uint8 or picture.pixels.shape[-1] == 1:
             lossy = {"quality": 98, "subsampling": 0} if suffix in JPEG_SUFFIXES else {"lossless": True}
-            pixels = picture.pixels if picture.pixels.shape[-1] > 1 else picture.pixels[..., 0]
+            pixels = picture.upright if picture.pixels.shape[-1] > 1 else picture.upright[..., 0]
             Image.fromarray(pixels).save(draft, **picture.options if not picture.is_tiff else {}, **lossy)
         else:
-            draft.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(picture.pixels)))
+            draft.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(picture.upright)))
 
 
 def _suffixes_that_hold(picture: Picture) -> list[str]:
@@ -188,7 +204,9 @@ def _suffixes_that_hold(picture: Picture) -> list[str]:
 
 def _write_tiff(picture: Picture, path: Path) -> None:
     is_rgb = picture.colours == 3 and "S" in picture.axes
-    options = picture.options | {"photometric": "rgb" if is_rgb else "minisblack"}
+    options = (picture.options if picture.is_tiff else {}) | {"photometric": "rgb" if is_rgb else "minisblack"}
+    if picture.orientation != 1:  # ImageJ heeds no turn, so the pixels stay where they were, and the tag goes with them
+        options["extratags"] = [(ORIENTATION, "H", 1, picture.orientation)]
     if "S" in picture.axes:
         options["planarconfig"] = "contig" if picture.axes.endswith("S") else "separate"
         options |= {"extrasamples": [0] * (picture.colours - (3 if is_rgb else 1)) + [2]} if picture.has_alpha else {}

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import logging
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +16,7 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.callbacks import Timer
 from pytorch_lightning.utilities import move_data_to_device
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from illposed.core.errors import UserError
 
@@ -94,6 +98,22 @@ class Learner(pl.LightningModule, ABC):
     def test_step(self, batch: Any, batch_idx: int) -> Scores:
         with torch.autocast(self.device.type, enabled=False):  # reduced precision is for training only
             return self.score(batch)
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Without its tips, its list of devices and its warnings about choices that are ours."""
+    logs = {log: log.level for log in map(logging.getLogger, ("lightning_fabric", "pytorch_lightning"))}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", category=PossibleUserWarning)
+        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        for log in logs:
+            log.setLevel(logging.WARNING)
+        try:
+            yield
+        finally:
+            for log, level in logs.items():
+                log.setLevel(level)
 
 
 def budget_spent(trainer: pl.Trainer) -> float:

@@ -1,6 +1,7 @@
 """The built-in configs, the two folders that the environment names, and paths as users type them."""
 
 import os
+from contextvars import ContextVar
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -9,6 +10,7 @@ from illposed.core.errors import UserError
 
 _PACKAGE = Path(__file__).parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"  # in a wheel, or a checkout
+OTHER_CACHE: ContextVar[Path | None] = ContextVar("cache", default=None)  # for a rerun, which must find nothing
 
 
 def located(path: str | Path) -> Path:
@@ -23,6 +25,10 @@ def check_exists(path: Path) -> None:
 
 def outputs_root() -> Path:
     return located(os.environ.get("ILLPOSED_OUTPUTS") or "outputs")
+
+
+def cache_root() -> Path:
+    return OTHER_CACHE.get() or outputs_root() / "cache"
 
 
 def data_root() -> Path:

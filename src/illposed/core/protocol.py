@@ -60,6 +60,10 @@ class Metric:
     unit: str = ""
     matched_on: tuple[str, ...] = ()
 
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.unit})" if self.unit else self.name
+
     def __call__(self, scores: pd.DataFrame) -> float:
         rows = scores[list(self.columns)].dropna().to_numpy(float)
         return float(self.reduce(*rows.T)) if len(rows) else float("nan")

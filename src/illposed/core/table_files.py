@@ -7,7 +7,9 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,12 +18,13 @@ from illposed.core import seabass
 from illposed.core.errors import UserError
 from illposed.core.files import replacing
 from illposed.core.limits import TABLE_BYTES, check_size
-from illposed.core.tables import NUMBER, Table, spelling
+from illposed.core.tables import NUMBER, Table
+from illposed.core.trimmings import is_summary, without_trimmings
 
 SEPARATORS = ",;\t|"
 WORKBOOKS = {".xlsx", ".xlsm"}
 ROWS_INSPECTED, ROWS_AT_ONCE = 60, 10_000
-SUMMARY_WORDS = {"total", "totals", "sum", "mean", "average", "median", "sd"}
+MOST_DAMAGED = 2
 Row = list[str]
 
 
@@ -38,9 +41,9 @@ def read_table(path: Path, every_row: bool = False) -> Table:
             cells = _cells(rows, every_row, path, separator)
     except (UnicodeDecodeError, csv.Error, zipfile.BadZipFile) as error:
         raise UserError(f"{path} is not a table in UTF-8 text or .xlsx ({error}). Save it as 'CSV UTF-8'.") from error
-    cells = cells if every_row else _without_trimmings(cells)
     unused = [not name and not cells.iloc[:, place].str.strip().str.len().any() for place, name in enumerate(cells)]
-    return Table(cells.loc[:, ~np.array(unused)], str(path), separator)
+    table = Table(cells.loc[:, ~np.array(unused)], str(path), separator)
+    return table if every_row else without_trimmings(table)
 
 
 def _cells(rows: Iterable[Row], every_row: bool, path: Path, separator: str) -> pd.DataFrame:
@@ -53,6 +56,7 @@ def _cells(rows: Iterable[Row], every_row: bool, path: Path, separator: str) -> 
     width = len(header := filled[_header_position(filled)])
     below = (row for row in itertools.dropwhile(header.__ne__, rows) if row != header)
     body = (row for row in below if _is_filled(row) or (every_row and len(row) >= width))
+    named, short = max(place for place, name in enumerate(header, 1) if name.strip()), list[Row]()
 
     def fitted(row: Row) -> Row:
         if _is_filled(row[width:]):
@@ -60,12 +64,20 @@ def _cells(rows: Iterable[Row], every_row: bool, path: Path, separator: str) -> 
                 f"A row of {path} has {len(row)} cells under {width} column names: {separator.join(row)[:80]}\n"
                 f"Put quotes around cells that hold {separator!r}."
             )
+        if max(1, named / 2) < len(row) < named and len(short) <= MOST_DAMAGED:
+            short.append(row)
         return (row + [""] * width)[:width]
 
     parts: list[pd.DataFrame] = []
     while not parts or len(parts[-1]):
         chunk = [row if len(row) == width else fitted(row) for row in itertools.islice(body, ROWS_AT_ONCE)]
         parts.append(pd.DataFrame(chunk, columns=[name.strip() for name in header], dtype="string[pyarrow]"))
+    # More than a few short rows are the habit of a program that leaves off empty cells at the end.
+    if len(short) <= MOST_DAMAGED and (row := next((each for each in short if not is_summary(each)), None)):
+        raise UserError(
+            f"A row of {path} has {len(row)} cells under {named} column names: {separator.join(row)[:80]}\n"
+            f"Add a {separator!r} where each cell is missing, so that the others fall in their columns."
+        )
     return pd.concat(parts, ignore_index=True)
 
 
@@ -73,23 +85,24 @@ def _is_filled(row: Row) -> bool:
     return bool("".join(row).strip())
 
 
-def _without_trimmings(cells: pd.DataFrame) -> pd.DataFrame:
-    """Less a row of units under the header, and the totals that a spreadsheet puts at the foot."""
-
-    def has_number(place: int) -> bool:
-        return any(re.fullmatch(r"[-+0-9.,eE ]*[0-9]", cell.strip()) for cell in cells.iloc[place])
-
-    start, end = int(len(cells) > 1 and not has_number(0) and has_number(1)), len(cells)
-    while end > start + 1 and spelling(cells.iat[end - 1, 0]).rstrip(":") in SUMMARY_WORDS:
-        end -= 1
-    is_foot = cells.iloc[end:, 0].is_unique  # a class called "sum" would come more than once
-    return cells.iloc[start : end if is_foot else None].reset_index(drop=True)
-
-
 @contextmanager
 def _workbook_rows(path: Path) -> Iterator[tuple[Iterable[Row], str]]:
-    sheet = pd.read_excel(path, header=None, dtype=str, keep_default_na=False, engine="openpyxl")
-    yield sheet.fillna("").to_numpy().tolist(), ","
+    import openpyxl
+
+    with path.open("rb") as file:
+        sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
+        sheet.reset_dimensions()  # which some programs state wrongly
+        rows = [list(map(_as_shown, row)) for row in sheet.iter_rows()]
+    width = max(map(len, rows), default=0)
+    yield (row + [""] * (width - len(row)) for row in rows), ","
+
+
+def _as_shown(cell: Any) -> str:
+    """Whole numbers keep the zeros of a format such as 000, and a date gets no midnight."""
+    value = int(cell.value) if isinstance(cell.value, float) and cell.value.is_integer() else cell.value
+    if isinstance(value, int) and re.fullmatch("0+", cell.number_format):
+        return str(value).zfill(len(cell.number_format))
+    return "" if value is None else str(value).removesuffix(" 00:00:00" if isinstance(value, datetime) else "")
 
 
 @contextmanager
@@ -135,7 +148,9 @@ def write_table(table: Table, added: pd.DataFrame, path: Path) -> None:
         for place, kind in enumerate(frame.dtypes):
             if not pd.api.types.is_numeric_dtype(kind):
                 cells = frame.iloc[:, place].astype("string[pyarrow]")
-                frame.isetitem(place, cells.map(as_text) if cells.str.contains("[=@+-]").any() else cells)
+                frame.isetitem(
+                    place, cells.map(as_text, na_action="ignore") if cells.str.contains("[=@+-]").any() else cells
+                )
         separator = "\t" if path.suffix.lower() == ".tsv" else table.separator
         frame.to_csv(draft, sep=separator, decimal=table.decimal or ".", index=False, float_format="%.12g")
 

@@ -28,6 +28,7 @@ class Table:
     cells: pd.DataFrame
     source: str = "the table"
     separator: str = ","
+    notes: tuple[str, ...] = ()  # of rows that were dropped in reading it
 
     @property
     def names(self) -> list[str]:

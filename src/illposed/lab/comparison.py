@@ -56,10 +56,10 @@ def compare(arms: Sequence[Arm], keys: Sequence[str] = ()) -> list[Section]:
             lines.setdefault(key, []).append(line)
     paired = [line for each in lines.values() for line in each if line.baseline]
     stands = dict(zip(map(id, paired), holm([line.difference.p_value for line in paired]), strict=True))
-    return [_section(key, each, stands) for key, each in lines.items()]
+    return [_section(each, stands) for each in lines.values()]
 
 
-def _section(key: str, lines: list[_Line], stands: dict[int, bool]) -> Section:
+def _section(lines: list[_Line], stands: dict[int, bool]) -> Section:
     rows = []
     baselines = [line for line in lines if not line.baseline]
     for baseline in baselines:
@@ -85,9 +85,7 @@ def _section(key: str, lines: list[_Line], stands: dict[int, bool]) -> Section:
             "Sweep seed=0,1,2 to measure it." if any(arm.trains for arm in single) else "These models train nothing."
         )
         notes.append(f"With one seed, training noise is unmeasured. {remedy}")
-    heading = (
-        key + (f" ({metric.unit})" if metric.unit else "") + (f", {metric.better} is better" if metric.better else "")
-    )
+    heading = f"test/{metric.label}" + (f", {metric.better} is better" if metric.better else "")
     return Section(heading, ("config", "seeds", "mean", "difference", "verdict"), rows, notes)
 
 

@@ -1,9 +1,7 @@
 """The one training path: Lightning fits, validates and tests, and item scores become metrics."""
 
-import logging
 import math
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +10,9 @@ import pandas as pd
 import pytorch_lightning as pl
 from pytorch_lightning.callbacks import Timer
 from pytorch_lightning.plugins.environments import LightningEnvironment
-from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from illposed.core.errors import UserError
-from illposed.core.learner import Data, Learner, Scores
+from illposed.core.learner import Data, Learner, Scores, quiet_lightning
 from illposed.lab.callbacks import Checkpoints, Curves, ProgressBar
 from illposed.lab.config import Job, Placement, duration
 from illposed.lab.parallel import Led, with_helpers
@@ -60,14 +57,11 @@ class Scoring(pl.Callback):
 
 
 def build(job: Job, data: Data) -> Learner:
-    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
-    logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", category=PossibleUserWarning)
-    warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
     pl.seed_everything(job.seed, verbose=False)
     return job.model.build(data, job.seed)
 
 
+@quiet_lightning()
 def compute(
     job: Job, module: Learner, data: Data, placement: Placement, run: Run, hooks: Hooks
 ) -> tuple[dict[str, Any], pd.DataFrame]:

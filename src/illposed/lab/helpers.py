@@ -1,5 +1,6 @@
 """Processes that work for this one. Each runs a module, with an order in JSON and a pipe each way."""
 
+import io
 import json
 import os
 import signal
@@ -11,6 +12,8 @@ from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from subprocess import PIPE
 from typing import Any
+
+MARK = b"answer: "
 
 
 class Helper:
@@ -24,9 +27,10 @@ class Helper:
             os.write(self.process.stdin.fileno(), f"{json.dumps(message)}\n".encode())
 
     def answer(self) -> Any:
-        if not (line := self.process.stdout.readline()):
-            raise ChildProcessError("A helper process has ended. Any message of its own is above.")
-        return json.loads(line)
+        for line in self.process.stdout:
+            if MARK in line:  # and not something that a library printed as it was imported
+                return json.loads(line.partition(MARK)[2])
+        raise ChildProcessError("A helper process has ended. Any message of its own is above.")
 
 
 @contextmanager
@@ -48,13 +52,16 @@ class Leader:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
         self.order, self.messages = json.loads(sys.argv[1]), SimpleQueue[Any]()
-        self.answers, sys.stdout = sys.stdout, sys.stderr
+        # The pipes move aside: on Windows, loading a library waits for any read of standard input to end.
+        self.input, self.output = os.dup(0), os.dup(1)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self) -> None:
-        for line in open(sys.stdin.fileno(), "rb", buffering=0):  # noqa: PTH123, SIM115  # a buffer's lock would hold up exit
+        for line in io.FileIO(self.input):
             self.messages.put(json.loads(line))
         os._exit(1)
 
     def answer(self, message: Any) -> None:
-        print(json.dumps(message), file=self.answers, flush=True)
+        os.write(self.output, MARK + f"{json.dumps(message)}\n".encode())

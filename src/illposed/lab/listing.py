@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import yaml
 
@@ -16,24 +17,31 @@ HEADER = ("id", "name", "method", "state", "differs in", "result")
 LONGEST_CAUSE = 80
 
 
+class _Described(NamedTuple):
+    run: Run
+    method: str
+    state: str
+    settings: dict[str, str]
+    outcome: str
+
+
 def list_runs(outputs: Outputs, filters: Sequence[str], state: str | None, method: str | None) -> list[list[str]]:
     described = []
     for run in outputs.runs():
         try:
-            described.append((run, run.provenance["method"], run.state, settings(run), _outcome(run)))
+            described.append(_Described(run, run.provenance["method"], run.state, settings(run), _outcome(run)))
         except UserError as error:
             log.warning("%s", error)
-    wanted = _matching([run for run, *_ in described], filters)
-    described = [
-        each for each in described if each[0] in wanted and method in (None, each[1]) and state in (None, each[2])
-    ]
-    differences: dict[Run, dict[str, str]] = {}
-    for name in {each[1] for each in described}:
-        alike = {run: keys for run, own, _, keys, _ in described if own == name}
-        differences |= zip(alike, differing(list(alike.values())), strict=True)
+    wanted = _matching([each.run for each in described], filters)
+    shown = [each for each in described if each.run in wanted]
+    shown = [each for each in shown if method in (None, each.method) and state in (None, each.state)]
+    differences: dict[Run, str] = {}
+    for name in {each.method for each in shown}:
+        alike = {each.run: each.settings for each in shown if each.method == name}
+        differences |= zip(alike, map(as_overrides, differing(list(alike.values()))), strict=True)
     return [
-        [run.id, ", ".join(run.names), own, state, as_overrides(differences[run]), outcome]
-        for run, own, state, _, outcome in described
+        [each.run.id, ", ".join(each.run.names), each.method, each.state, differences[each.run], each.outcome]
+        for each in shown
     ]
 
 

@@ -18,6 +18,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 
 from illposed.core.errors import UserError
+from illposed.core.learner import quiet_lightning
 from illposed.lab.config import Job, Placement, check
 from illposed.lab.helpers import Leader, helping
 
@@ -82,7 +83,7 @@ def _help(leader: Leader) -> None:
     job, placement = check(order["job"]), Placement(**order["placement"])
     module = engine.build(job, data := job.data.build())
     leader.answer("ready")
-    with _joined(order["rank"], job.trainer.devices, placement, Path(order["meeting"])):
+    with _joined(order["rank"], job.trainer.devices, placement, Path(order["meeting"])), quiet_lightning():
         trainer = engine.make_trainer(job, module, placement, bool(data.val), [], Led(), val_check_interval=2**62)
         trainer.fit(module, datamodule=data, ckpt_path=order["checkpoint"], weights_only=True)
 

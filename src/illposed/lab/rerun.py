@@ -1,14 +1,14 @@
 """`illposed rerun`: a record computed again from nothing, in a scratch folder."""
 
-import logging
 import math
 import os
 import tempfile
 from collections.abc import Callable
+from contextvars import copy_context
 from pathlib import Path
-from unittest.mock import patch
 
 from illposed.core.errors import UserError, listing
+from illposed.core.places import OTHER_CACHE
 from illposed.lab.config import check
 from illposed.lab.identity import Identity
 from illposed.lab.outputs import Outputs
@@ -18,7 +18,6 @@ from illposed.lab.runner import Runner, Workbench
 from illposed.lab.sections import Section
 from illposed.lab.tracking import Mirror
 
-log = logging.getLogger(__name__)
 EXACT, LOOSE = 1e-6, 0.02
 
 
@@ -42,9 +41,10 @@ def rerun(run: Run, allows: Callable[[str], bool], tolerance: float | None) -> t
     import torch
 
     torch.set_num_threads(min(hardware["threads"], os.cpu_count() or 1))
-    with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, ILLPOSED_OUTPUTS=scratch):
-        outputs = Outputs(Path(scratch))
-        found = Runner(job, Workbench(outputs, Mirror(outputs, enabled=False))).finish().result["metrics"]
+    with tempfile.TemporaryDirectory() as scratch:
+        outputs, context = Outputs(Path(scratch)), copy_context()
+        context.run(OTHER_CACHE.set, outputs.cache)
+        found = context.run(Runner(job, Workbench(outputs, Mirror(outputs, enabled=False))).finish).result["metrics"]
 
     is_exact = not timed and hardware["device"] == "cpu"
     tolerance = tolerance if tolerance is not None else EXACT if is_exact else LOOSE

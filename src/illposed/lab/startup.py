@@ -7,13 +7,13 @@ import logging
 import platform
 import sys
 from importlib import import_module
+from importlib.machinery import PathFinder, SourceFileLoader
 from importlib.metadata import version
-from importlib.util import find_spec, module_from_spec
 from types import ModuleType
 from typing import Any
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, KEPT_BYTES = -1, -3, 2**28  # of malloc.h
-DEFERRABLE = "1.9."  # the releases of torchmetrics whose insides `_deferred_torchmetrics` knows
+DEFERRABLE = "1.9."  # the releases of torchmetrics whose insides `_Deferred` knows
 LIGHTNING_NEEDS = {"__version__": "__about__", "Metric": "metric", "MetricCollection": "collections"}
 
 
@@ -24,27 +24,32 @@ def hasten() -> None:
     if platform.libc_ver()[0] == "glibc":  # or each large tensor is fresh pages, a third of a prediction's time
         for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(option, KEPT_BYTES)
-    if "torchmetrics" not in sys.modules and version("torchmetrics").startswith(DEFERRABLE):
-        sys.modules["torchmetrics"] = _deferred_torchmetrics()
+    if _Deferred not in sys.meta_path:
+        sys.meta_path.insert(0, _Deferred)
 
 
-def _deferred_torchmetrics() -> ModuleType:
-    """Lightning imports it for three names, and with it torchvision, transformers and much of SciPy.
+class _Deferred(SourceFileLoader):
+    """Lightning imports torchmetrics for three names, and with it torchvision, transformers and much of SciPy.
 
-    This is the same package, whose `__init__` runs only when some other name is asked for.
+    This loads the same package, but runs its `__init__` only when some other name is asked for.
     """
-    spec: Any = find_spec("torchmetrics")
-    package = module_from_spec(spec)
 
-    def missing(name: str) -> Any:
-        if name in LIGHTNING_NEEDS:
-            import_module("torchmetrics.utilities")  # first, as its circular imports require
-            return getattr(import_module(f"torchmetrics.{LIGHTNING_NEEDS[name]}"), name)
-        if name.startswith("_") and name != "__all__":  # something is inspecting every module
-            raise AttributeError(name)
-        del package.__getattr__
-        spec.loader.exec_module(package)
-        return getattr(package, name)
+    @classmethod
+    def find_spec(cls, name: str, *context: Any) -> Any:
+        if name == "torchmetrics" and (spec := PathFinder.find_spec(name)) and version(name).startswith(DEFERRABLE):
+            spec.loader = cls(name, str(spec.origin))
+            return spec
+        return None
 
-    vars(package).update(__getattr__=missing, _logger=logging.getLogger("torchmetrics"))
-    return package
+    def exec_module(self, package: ModuleType) -> None:
+        def missing(name: str) -> Any:
+            if name in LIGHTNING_NEEDS:
+                return getattr(import_module(f"torchmetrics.{LIGHTNING_NEEDS[name]}"), name)
+            if name.startswith("_") and name != "__all__":  # something is inspecting every module
+                raise AttributeError(name)
+            del package.__getattr__
+            SourceFileLoader.exec_module(self, package)
+            return getattr(package, name)
+
+        vars(package).update(__getattr__=missing, _logger=logging.getLogger("torchmetrics"))
+        import_module("torchmetrics.utilities")  # first, as its circular imports require

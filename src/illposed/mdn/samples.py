@@ -47,7 +47,7 @@ def prepare(
     responses: Responses | None = None,
     borrowed: Borrowed | None = None,
 ) -> Samples:
-    notes: list[str] = []
+    notes = [*table.notes, *(test_table.notes if test_table else ())]
     names = choices.expand(table, config.targets)
     part = _declared_parts(config, table, names)
     labels = {name: choices.labels(table, name, part != "test") for name in names}

@@ -16,7 +16,7 @@ COLOUR_LAYERS = ("", "combined", "beauty", "color", "colour", "rgba")
 def find_renders(path: Path) -> list[Path]:
     """Less the files that hold only a guide."""
     files = [file for file in visible_files(path) if file.suffix.lower() == ".exr"]
-    if not (renders := [file for file in files if not any(guide in file.stem.lower() for guide in GUIDES)]):
+    if not (renders := [file for file in files if not any(_holds(file, guide) for guide in GUIDES)]):
         raise UserError(f"There is no render in {path}. Save renders as OpenEXR, with names that end in .exr.")
     return renders
 
@@ -36,9 +36,14 @@ def read_render(file: Path, guided: bool = True) -> np.ndarray:
     return pixels
 
 
+def _holds(file: Path, guide: str) -> bool:
+    """As Normal0001 and shadingNormals do, and normalised and abnormal do not."""
+    return bool({guide, f"{guide}s"} & {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", file.stem)})
+
+
 def _guide_files(file: Path, guide: str) -> list[Path]:
     """The folder's only one, or the one with the render's own numbers."""
-    beside = [each for each in file.parent.glob("[!.]*.[eE][xX][rR]") if guide in each.stem.lower()]
+    beside = [each for each in file.parent.glob("[!.]*.[eE][xX][rR]") if _holds(each, guide)]
     numbered = [each for each in beside if re.findall("[0-9]+", each.stem) == re.findall("[0-9]+", file.stem)]
     return beside if len(beside) == 1 else numbered[:1]
 

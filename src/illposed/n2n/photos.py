@@ -76,13 +76,19 @@ def read_folders(path: Path, test_path: Path | None, seed: int) -> Photos:
 
 
 def _read(path: Path) -> Named:
-    photos, size = {}, 0
+    photos, size, failures = {}, 0, []
     for file in progress(find_images(path), "images"):
-        pixels = photos[file.relative_to(path).as_posix() if path.is_dir() else file.name] = read_rgb(file)
+        try:
+            pixels = photos[file.relative_to(path).as_posix() if path.is_dir() else file.name] = read_rgb(file)
+        except UserError as error:
+            failures.append(str(error))
+            continue
         if (size := size + pixels.nbytes) > MOST_BYTES:
             raise UserError(
                 f"The images of {path} fill over {MOST_BYTES // 2**30} GB of memory. Use fewer: 200 are plenty."
             )
+    if failures:
+        raise UserError("\n".join(failures[:6]))
     return photos
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from illposed.core.errors import UserError, listing
+from illposed.core.errors import UserError
 from illposed.core.images import TIFF_SUFFIXES, find_images, read_picture, write_picture
 from illposed.core.progress import progress
 from illposed.core.saved import read_manifest, read_weights
@@ -89,7 +89,7 @@ class ImagePredictor:
         if any(are_coarse):
             done += " Their noise is so few counts that whole numbers lose much of the gain: add --floats."
         if failures:
-            raise UserError(f"{done} {listing(failures, most=5)}")
+            raise UserError("\n".join([done, *failures[:5]]))
         return done
 
     def _picture(self, file: Path, destination: Path, floats: bool) -> bool:
@@ -103,8 +103,7 @@ class ImagePredictor:
             parts = [np.moveaxis(each, picture.stack_axes.index("C"), 0) for each in parts]
         for part, pixels in zip(*parts, strict=True) if "C" in picture.stack_axes else [parts]:
             self._fill(part, pixels)
-        as_tiff = {"is_tiff": True, "options": {}} if floats and not picture.is_tiff else {}
-        write_picture(replace(picture, pixels=result, **as_tiff), destination)  # type: ignore[arg-type]
+        write_picture(replace(picture, pixels=result), destination)
         first = picture.pixels[(0,) * (result.ndim - 3)]
         return result.dtype.kind != "f" and 0 < noise_level(first[middle(first.shape, 512)].astype(float)) < COARSE
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from illposed.core.places import outputs_root
+from illposed.core.places import cache_root
 
 
 class Shelf:
     def __init__(self) -> None:
-        folder = outputs_root() / "cache"  # the system's temporary folder is often small, or is memory itself
+        folder = cache_root()  # the system's temporary folder is often small, or is memory itself
         folder.mkdir(parents=True, exist_ok=True)
         self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         weakref.finalize(self, self.file.close)

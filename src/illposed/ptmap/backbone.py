@@ -12,7 +12,7 @@ from illposed.core.errors import UserError
 from illposed.core.files import replacing
 from illposed.core.hashing import digest_of, file_digest
 from illposed.core.images import find_images, read_rgb
-from illposed.core.places import outputs_root
+from illposed.core.places import cache_root
 from illposed.core.progress import progress
 from illposed.ptmap import pretrained
 from illposed.ptmap.features import Labelled
@@ -56,7 +56,7 @@ def cached_features(items: list[str], files: list[Path], backbone: str, size: in
     makers = [pretrained.weights_file(backbone), *map(Path, (__file__, images.__file__, pretrained.__file__))]
     makers.append(Path(__file__).with_name("resnets.py"))
     key = digest_of([items, backbone, size, device.partition(":")[0], [file_digest(file) for file in makers]])
-    file = outputs_root() / "cache" / "features" / f"{key}.npy"
+    file = cache_root() / "features" / f"{key}.npy"
     file.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(file.with_suffix(".lock")):
         kept = np.load(file) if file.exists() else None

@@ -104,10 +104,13 @@ class BackboneConfig(EpisodesConfig):
         return {key: (path, self.files(path)) for key, path in self.folders().items()}
 
     def build(self) -> EpisodeData:
+        from illposed.core.images import warn_of_unread
         from illposed.ptmap.backbone import read_class_folders
 
         if not (self.backbone or self.image_size):
             raise UserError("With no backbone, give the size that the images are brought to: data.image_size=84.")
+        for folder in self.folders().values():
+            warn_of_unread(folder)
         images = self.images().items()
         sets = {key: read_class_folders(root, self.backbone, self.image_size, files) for key, (root, files) in images}
         return self.build_from(sets, *[described(self.backbone)] if self.backbone else [])

@@ -4,7 +4,8 @@ import copy
 import logging
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,7 @@ from optuna.trial import TrialState
 
 from illposed.core.errors import UserError, suggestion
 from illposed.lab.config import Job, check
+from illposed.lab.interrupts import Interrupted
 from illposed.lab.overrides import plain_config
 from illposed.lab.record import POINT_KEYS, Point, Run
 from illposed.lab.runner import Runner, Workbench, cause_of
@@ -145,8 +147,8 @@ class Trials:
                 raise StudyError(
                     "The code or the data changed after this search began. Repeat the command to start a new one."
                 )
-            _refuse_if_fatal(trial, runner.run)
-            run = runner.finish(started, lambda point: self._consider_pruning(trial, runner, point))
+            with _counting_deaths(trial, runner.run):
+                run = runner.finish(started, lambda point: self._consider_pruning(trial, runner, point))
             values = self.objectives_of(run)
         except StudyError:
             raise
@@ -189,13 +191,18 @@ class Trials:
         return [found[key] for key in self.search.directions]
 
 
-def _refuse_if_fatal(trial: optuna.Trial, run: Run) -> None:
+@contextmanager
+def _counting_deaths(trial: optuna.Trial, run: Run) -> Iterator[None]:
     """A trial that kills its process, as by running out of memory, would otherwise end every repeat of the search."""
-    if run.exists and run.state == "interrupted" and run.status["state"] == "running":  # it died
-        saved = run.checkpoint.stat().st_mtime if run.checkpoint.exists() else 0
-        trial.set_user_attr("deaths", deaths := [*trial.user_attrs.get("deaths", []), saved])
-        if deaths.count(saved) >= MOST_DEATHS:
-            raise UserError(f"Its process died {MOST_DEATHS} times with no progress. It may need too much memory.")
+    starts, saved = trial.user_attrs.get("starts", []), run.checkpoint.stat().st_mtime if run.checkpoint.exists() else 0
+    if starts.count(saved) >= MOST_DEATHS:
+        raise UserError(f"Its process died {MOST_DEATHS} times with no progress. It may need too much memory.")
+    trial.set_user_attr("starts", [*starts, saved])
+    try:
+        yield
+    except (Interrupted, KeyboardInterrupt, SystemExit):
+        trial.set_user_attr("starts", starts)
+        raise
 
 
 def describe(params: dict[str, Any]) -> str:

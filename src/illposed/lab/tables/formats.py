@@ -1,9 +1,7 @@
-"""A table for the terminal, and as Markdown, CSV, LaTeX and HTML. In each, a label stays text."""
+"""A table laid out beside its published figures, and written in every format."""
 
 import csv
-import html
 import io
-import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +10,7 @@ from illposed.core.files import write_text
 from illposed.core.table_files import as_text
 from illposed.lab.comparison import caveats, decimals, with_interval
 from illposed.lab.figures import save_figures
+from illposed.lab.markup import latex, markdown
 from illposed.lab.report import run_figures, write_page
 from illposed.lab.sections import Bold, Section
 from illposed.lab.sweeps.record import Sweep
@@ -35,27 +34,12 @@ CSV_HEADER = (
     "status",
     "runs",
 )
-WIDE = 65  # characters that fit an article's line
-LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "\n": " ",
-}
-LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
 
 
 def publish(spec: TableSpec, entries: list[Entry], failed: Section, folder: Path, sweep: Sweep) -> None:
     table = _section(spec, entries)
-    write_text(folder / "table.md", _markdown(table))
-    write_text(folder / "table.tex", _latex(table))
+    write_text(folder / "table.md", markdown(table))
+    write_text(folder / "table.tex", latex(table))
     write_text(folder / "table.csv", _csv(spec, entries))
     shown = {f"{entry.row.label}, {entry.column.label}": entry.arm.runs[0] for entry in entries if entry.arm}
     if spec.axis:
@@ -89,8 +73,7 @@ def _section(spec: TableSpec, entries: list[Entry]) -> Section:
         )
         rows.append([entries[start].row.label, *(cell for each in cells for cell in each)])
 
-    metrics = dict.fromkeys(entry.measured.metric for entry in entries if entry.measured)
-    named = dict.fromkeys(metric.name + f" ({metric.unit})" * bool(metric.unit) for metric in metrics)
+    named = dict.fromkeys(entry.measured.metric.label for entry in entries if entry.measured)
     seeds = f"{len(spec.seeds)} seeds and the test items" if len(spec.seeds) > 1 else "the test items"
     notes = [f"Test {', '.join(named)}, ± a 95 % interval over {seeds}. Bold: within noise of the best in its column."]
     if len(spec.seeds) == 1 and any(entry.arm and entry.arm.trains for entry in entries):
@@ -116,45 +99,6 @@ def _cells(spec: TableSpec, entry: Entry, sources: list[str], marks: dict[str, i
         remark = ", reproduced" if entry.status(spec, name) == "reproduced" else ""
         beside[name] = f"{figure:g} ({ours.value - figure:+.{decimals(ours)}f}{remark})"
     return [Bold(own) if entry.is_best else own, *(beside.get(name, "") for name in sources)]
-
-
-def _markdown(table: Section) -> str:
-    def text(cell: str) -> str:
-        plain = re.sub(r"([\\`*_\[\]|~$])", r"\\\1", html.escape(cell, quote=False)).replace("\n", " ")
-        return f"**{plain}**" if isinstance(cell, Bold) else plain
-
-    header, *rows = (f"| {' | '.join(map(text, row))} |" for row in (table.header, *table.rows))
-    notes = (f"- {text(note)}" for note in table.notes)
-    return "\n".join(
-        [f"**{text(table.heading)}**", "", header, "|---" * len(table.header) + "|", *rows, "", *notes, ""]
-    )
-
-
-def _latex(table: Section) -> str:
-    def text(cell: str) -> str:
-        plain = cell.translate(str.maketrans(LATEX))
-        return rf"\textbf{{{plain}}}" if isinstance(cell, Bold) else plain
-
-    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
-    width = sum(max(map(len, column)) for column in zip(table.header, *table.rows, strict=True))
-    size = r"\small" if width < WIDE else r"\scriptsize\setlength{\tabcolsep}{3pt}"
-    opening = [
-        r"% Needs \usepackage{booktabs}",
-        r"\begin{table}",
-        rf"\centering{size}",
-        rf"\caption{{{text(table.heading)}}}",
-    ]
-    body = [
-        rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
-        r"\toprule",
-        header,
-        r"\midrule",
-        *rows,
-        r"\bottomrule",
-        r"\end{tabular}",
-    ]
-    notes = [r"\par\smallskip\raggedright\footnotesize", *(rf"{text(note)}\par" for note in table.notes)]
-    return "\n".join([*opening, *body, *notes, r"\end{table}", ""])
 
 
 def _csv(spec: TableSpec, entries: list[Entry]) -> str:
