@@ -6,18 +6,30 @@ import time
 import numpy as np
 
 from illposed.core.fitting import fit, recipe
+from illposed.core.places import outputs_root
+from illposed.lab.startup import hasten
 
 draws = np.random.default_rng(0)
 
 
-def rows(count):
+def spectra(count):
     from illposed.mdn.predict import TablePredictor
     from illposed.water.config import Reflectance, SimulatedConfig
 
     data = SimulatedConfig(targets=["Chla"], recogniser=Reflectance()).build()
     predictor = TablePredictor(fit(recipe("mdn/paper"), data, max_steps=300))
-    spectra = draws.choice(data.samples.train.x, count)
-    return lambda: predictor.answers(spectra)
+    return predictor, draws.choice(data.samples.train.x, count)
+
+
+def rows(count):
+    predictor, x = spectra(count)
+    return lambda: predictor.answers(x)
+
+
+def lines(count):
+    predictor, x = spectra(count)
+    np.savetxt(file := outputs_root() / "lines.csv", x, "%.6f", ",", header=",".join(predictor.features), comments="")
+    return lambda: predictor.predict_files(file, file.with_stem("estimates"))
 
 
 def queries(count):
@@ -39,7 +51,8 @@ def pixels(count):
     return lambda: predictor.predict(image)
 
 
-work = {"rows": rows, "queries": queries, "pixels": pixels}[sys.argv[1]](int(sys.argv[2]))
+hasten()
+work = {"rows": rows, "lines": lines, "queries": queries, "pixels": pixels}[sys.argv[1]](int(sys.argv[2]))
 started = time.perf_counter()
 work()
 print(time.perf_counter() - started)

@@ -137,7 +137,13 @@ def scaling(options, scratch):
         )
 
     rows = []
-    for unit, usual in {"rows": 100_000, "episodes": 4000, "queries": 5000, "pixels": 1_500_000}.items():
+    for unit, usual in {
+        "rows": 100_000,
+        "lines": 100_000,
+        "episodes": 4000,
+        "queries": 5000,
+        "pixels": 1_500_000,
+    }.items():
         sizes = [round(usual * options.share) * times for times in (1, 10)]
         few, many = (episodes(size) if unit == "episodes" else job(unit, size) for size in sizes)
         seconds, memory = f"{few.compute:.2f}, {many.compute:.2f}", f"{few.megabytes:,.0f}, {many.megabytes:,.0f}"

@@ -21,14 +21,15 @@ def is_summary(cells: list[str]) -> bool:
     return bool(SUMMARY.fullmatch(next(filter(None, map(spelling, cells)), "").rstrip(":. ")))
 
 
-def without_trimmings(table: Table) -> Table:
-    cells = table.cells
+def trimmings(table: Table) -> dict[int, str]:
+    """The number of each such row, and its first cell."""
+    cells = table.cells[(table.cells != "").any(axis=1)]
 
     def has_number(place: int) -> bool:
         return any(re.fullmatch(r"[-+0-9.,eE ]*[0-9]", cell.strip()) for cell in cells.iloc[place])
 
     def label(place: int) -> str:
-        return next(filter(None, map(str.strip, cells.iloc[place])))
+        return next(filter(None, map(str.strip, cells.iloc[place])), "")
 
     start, end = int(len(cells) > 1 and not has_number(0) and has_number(1)), len(cells)
     while end > start + 1 and is_summary(list(cells.iloc[end - 1])):
@@ -38,9 +39,14 @@ def without_trimmings(table: Table) -> Table:
     if is_repeated or list(map(spelling, labels)) in (["max"], ["min"]):  # then it names a class, or someone
         end = len(cells)
     end -= _ends_with_sums(replace(table, cells=cells.iloc[start:end]))
-    trimmed = [label(place) for place in (*range(start), *range(end, len(cells)))]
-    notes = [f"Dropped the rows of units or totals of {table.source}, which start: {listing(trimmed)}"] * bool(trimmed)
-    return replace(table, cells=cells.iloc[start:end].reset_index(drop=True), notes=(*table.notes, *notes))
+    return {cells.index[place]: label(place) for place in (*range(start), *range(end, len(cells)))}
+
+
+def without_trimmings(table: Table) -> Table:
+    if not (found := trimmings(table)):
+        return table
+    note = f"Dropped the rows of units or totals of {table.source}, which start: {listing(found.values())}"
+    return replace(table, cells=table.cells.drop(index=list(found)).reset_index(drop=True), notes=(note,))
 
 
 def _ends_with_sums(table: Table) -> bool:

@@ -13,6 +13,7 @@ from illposed.core.progress import progress
 from illposed.core.saved import read_manifest, read_weights
 from illposed.core.table_files import read_table, write_table
 from illposed.core.tables import Table, from_frame
+from illposed.core.trimmings import trimmings
 from illposed.mdn.columns import Columns
 from illposed.mdn.config import KINDS, EstimatorConfig
 from illposed.mdn.crossvalidation import CrossValidated
@@ -67,6 +68,8 @@ class TablePredictor:
     def predict_files(self, source: Path, destination: Path) -> str:
         table, notes = read_table(source, every_row=True), list[str]()
         added = self._added_columns(self.aligned(table, notes))
+        totals = [row for row in trimmings(table) if added.iloc[row, :-1].notna().any()]
+        added.loc[totals, self.outputs], added.loc[totals, "flag"] = np.nan, "a total, and no sample"
         kept = {name: _unused(f"input_{name}", table.names) for name in table.names if name in added}
         write_table(table.renamed(kept), added, destination)
         estimated, flagged = added.iloc[:, 0].notna(), added["flag"] != ""
