@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 import torch
+from scipy.optimize import minimize_scalar
 from scipy.ndimage import gaussian_filter
 from skimage.metrics import peak_signal_noise_ratio
 
 from illposed.n2n.config import DenoiserConfig
 from illposed.n2n.fidelity import faithful
 from illposed.n2n.intensity import Scale
-from illposed.n2n.losses import pixel_losses
+from illposed.n2n.losses import balanced, pixel_losses
 from illposed.n2n.metrics import estimated_errors, psnr, to_bytes
 from illposed.n2n.module import Denoiser
 from illposed.n2n.network import InpaintingUNet, PaperUNet, Red30, ResidualUNet
@@ -82,6 +83,19 @@ def test_muon_brings_singular_values_near_one_and_keeps_their_vectors():
         values = left.T @ found @ right.T
         torch.testing.assert_close(values, values.diag().diag(), atol=1e-3, rtol=0)
         assert 0.65 < values.diag().min() <= values.diag().max() < 1.25
+
+
+def test_the_balanced_loss_finds_the_mean_of_skewed_noise_more_closely_than_l2():
+    generator = np.random.default_rng(0)
+    rates = np.geomspace(0.5, 500, 8)[:, None]
+    targets = generator.poisson(0.4 * rates, (40, 8, 3000)) / rates
+
+    def least(crops):
+        return minimize_scalar(lambda x: balanced(torch.tensor(crops - x).square(), 1e-3).item(), (0.39, 0.41)).x
+
+    errors = np.array([least(crops) for crops in targets]) - 0.4
+    assert abs(errors.mean()) < 3 * errors.std() / 40**0.5
+    assert errors.std() < targets.mean((1, 2)).std() / 3
 
 
 def test_the_relative_loss_is_least_at_the_mean():

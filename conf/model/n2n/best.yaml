@@ -10,6 +10,7 @@ widths: [16, 32, 48]
 crop: 48
 batch_size: 4
 flips: true
+balance: 1.0e-3
 l0_end: 0.2
 l0_fall: 0.25
 l0_epsilon: 0.01

@@ -10,6 +10,7 @@ crop: 256
 batch_size: 4
 flips: false
 loss: auto        # l2, l1, l0 or relative; auto follows the targets' corruption
+balance: null     # weights L2 by 1 / (this + the crop's own error), for Gaussian, brown and Poisson noise
 l0_end: 0.0       # the power that L0 falls to, from 2
 l0_fall: 1.0      # over this share of the budget
 l0_epsilon: 1.0e-8

@@ -237,6 +237,7 @@ class DenoiserConfig(RestorerConfig, TrainedModelConfig):
     batch_size: PositiveInt = 4
     flips: bool = False
     loss: Loss | Literal["auto"] = "auto"
+    balance: PositiveFloat | None = None
     l0_end: Annotated[float, Field(ge=0, le=2)] = 0.0
     l0_fall: Annotated[float, Field(gt=0, le=1)] = 1.0
     l0_epsilon: PositiveFloat = 1e-8

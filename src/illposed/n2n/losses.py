@@ -27,5 +27,14 @@ def pixel_losses(loss: Loss, output: Tensor, target: Tensor, power: float = 0.0,
             return (error / (output.detach().abs() + DARKEST)).square()
 
 
+def balanced(squares: Tensor, floor: float) -> Tensor:
+    """The mean logarithm of each crop's squared error, to which `floor` is added.
+
+    Its gradient weights a crop by the inverse of that error, which is mostly its target's variance. As in weighted
+    least squares the optimum stays, and the crops with the cleanest targets say most about it.
+    """
+    return floor * (squares.flatten(1).mean(1) / floor).log1p().mean()
+
+
 def falling_power(spent: float, end: float = 0.0) -> float:
     return 2 + (end - 2) * spent

@@ -11,7 +11,7 @@ from illposed.core.learner import set_learning_rate
 from illposed.n2n import fidelity, mri
 from illposed.n2n.config import DenoiserConfig
 from illposed.n2n.data import GREY, Pairs, Request
-from illposed.n2n.losses import falling_power, pixel_losses
+from illposed.n2n.losses import balanced, falling_power, pixel_losses
 from illposed.n2n.network import InpaintingUNet, PaperUNet, Red30, ResidualUNet
 from illposed.n2n.optimiser import BETAS, MuonAndAdam
 from illposed.n2n.restorer import Restorer
@@ -81,6 +81,8 @@ class Denoiser(Restorer):
             outputs, targets = tone_mapped(outputs), tone_mapped(targets)
         power = falling_power(min(1.0, spent / config.l0_fall), config.l0_end)
         losses = pixel_losses(self.loss, outputs, targets, power, config.l0_epsilon)
+        if config.balance and self.loss == "l2" and self.task.has_varied_noise:
+            return balanced(losses, config.balance)
         return (losses if weights is None else losses * self.own_share(weights).to(self.device)).mean()
 
     def _schedule(self, spent: float) -> None:

@@ -20,6 +20,11 @@ class Task(Schema):
         return self.kind in ("gaussian", "brown", "poisson", "burst")
 
     @property
+    def has_varied_noise(self) -> bool:
+        """Whether its level differs from crop to crop, with no outliers within one."""
+        return self.kind in ("gaussian", "brown", "poisson")
+
+    @property
     def replaces_pixels(self) -> bool:
         return self.kind in ("bernoulli", "text", "impulse")
 
