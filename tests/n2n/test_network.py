@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import torch
-from scipy.optimize import minimize_scalar
 from scipy.ndimage import gaussian_filter
+from scipy.optimize import minimize_scalar
 from skimage.metrics import peak_signal_noise_ratio
 
 from illposed.n2n.config import DenoiserConfig
