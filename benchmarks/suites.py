@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from measuring import job, ours, peer, product_rate
 
-from illposed.core.plotting import panels
+from illposed.core.plotting import label_logarithms, panels
 
 PEER_EPISODES = {"plain": 1000, "easyfsl": 200}
 
@@ -115,7 +115,7 @@ def n2n(options, scratch):
     for name, (sample,) in contestants.items():
         panel.plot(*np.transpose(sample.curve), marker="o", markersize=4, label=name)
     panel.set(xlabel="seconds of training", ylabel="PSNR of validation crops (dB)", xscale="log")
-    panel.xaxis.set_major_formatter("{x:g}")
+    label_logarithms(panel.xaxis)
     panel.legend(frameon=False)
     figure.savefig(Path(options.page).with_suffix(".png"))
     config = recipe("n2n/best")
