@@ -92,7 +92,8 @@ def _workbook_rows(path: Path) -> Iterator[tuple[Iterable[Row], str]]:
     with path.open("rb") as file:
         sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
         sheet.reset_dimensions()  # which some programs state wrongly
-        rows = [list(map(_as_shown, row)) for row in sheet.iter_rows()]
+        backwards = (map(_as_shown, reversed(row)) for row in sheet.iter_rows())
+        rows = [list(itertools.dropwhile("".__eq__, row))[::-1] for row in backwards]  # less cells with only a style
     width = max(map(len, rows), default=0)
     yield (row + [""] * (width - len(row)) for row in rows), ","
 
