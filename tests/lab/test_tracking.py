@@ -106,6 +106,7 @@ def test_the_ui_serves_the_store_and_takes_runs_as_a_server(
         server.finish()  # returns only when every process that shares its output has ended
 
 
+@pytest.mark.slow
 def test_the_process_that_mirrors_rebuilds_a_store_and_tells_of_a_dead_server(
     cli, spawn, outputs, mlflow_runs, monkeypatch, tmp_path
 ):
