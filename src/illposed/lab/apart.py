@@ -17,11 +17,9 @@ class _Apart(Mirror):
         super().__init__(outputs)
         self.helper = helper
 
-    def sync(self, record: Record) -> None:
-        with self._forgiving():
-            if self.enabled and self._is_behind(record):
-                self.helper.tell(record.id)
-                self.enabled = self.helper.answer()
+    def _update(self, record: Record) -> None:
+        self.helper.tell(record.id)
+        self.enabled = self.helper.answer()
 
 
 @contextmanager

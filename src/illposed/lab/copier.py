@@ -150,5 +150,5 @@ def _lasting_points(run: Run, state: str) -> list[Point]:
         final = {key: value for key, value in result["metrics"].items() if not key.startswith("val/")}
         final |= {f"seconds/{stage}": seconds for stage, seconds in result["seconds"].items()}
         return [*run.curves(), final | {"step": result["steps"], "time": run.status["time"]}]
-    saved = run.checkpoint.stat().st_mtime if run.checkpoint.exists() else 0
+    saved = run.saved_at
     return [point for point in run.curves() if point["time"] <= saved + 0.01]

@@ -88,6 +88,11 @@ class Run(Record):
         return self.folder / "checkpoint" / "last.ckpt"
 
     @property
+    def saved_at(self) -> float:
+        """When the checkpoint was written, or 0."""
+        return self.checkpoint.stat().st_mtime if self.checkpoint.exists() else 0
+
+    @property
     def model(self) -> Path:
         return self.folder / "model"
 

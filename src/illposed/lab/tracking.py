@@ -28,7 +28,7 @@ class Mirror:
     def sync(self, record: Record) -> None:
         with self._forgiving():
             if self.enabled and self._is_behind(record):
-                self._copy(self._copier, record, self.experiment)
+                self._update(record)
 
     def sync_all(self) -> None:
         self._catch_up(self._copier, [*self.outputs.runs(), *self.outputs.sweeps()])
@@ -43,6 +43,9 @@ class Mirror:
         with self._forgiving():
             if self.enabled and self.store.receipt(run):
                 self._copier.delete(run)
+
+    def _update(self, record: Record) -> None:
+        self._copy(self._copier, record, self.experiment)
 
     @contextmanager
     def _forgiving(self) -> Iterator[None]:

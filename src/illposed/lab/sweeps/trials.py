@@ -194,7 +194,7 @@ class Trials:
 @contextmanager
 def _counting_deaths(trial: optuna.Trial, run: Run) -> Iterator[None]:
     """A trial that kills its process, as by running out of memory, would otherwise end every repeat of the search."""
-    starts, saved = trial.user_attrs.get("starts", []), run.checkpoint.stat().st_mtime if run.checkpoint.exists() else 0
+    starts, saved = trial.user_attrs.get("starts", []), run.saved_at
     if starts.count(saved) >= MOST_DEATHS:
         raise UserError(f"Its process died {MOST_DEATHS} times with no progress. It may need too much memory.")
     trial.set_user_attr("starts", [*starts, saved])
