@@ -172,6 +172,25 @@ def test_the_backward_pass_through_tanh_equals_autograd():
     torch.testing.assert_close(network.flat.grad, expected)
 
 
+def test_bfloat16_rounds_the_gradient_and_leaves_the_parameters_exact():
+    network, x = BatchedMlp(2, [3, 40, 40, 2], torch.manual_seed(0), "tanh"), torch.randn(2, 3, 50)
+    (expected,), before = torch.autograd.grad(network(x).sum(), network.flat), network.flat.clone()
+    with torch.no_grad():
+        assert (passes := Passes(network, 50, torch.bfloat16)).forward(x).dtype == torch.float32
+        passes.backward(torch.ones(2, 2, 50))
+    assert 1e-4 < (network.flat.grad - expected).norm() / expected.norm() < 1e-2
+    assert network.flat.equal(before)
+
+
+def test_bfloat16_reaches_the_networks_and_nothing_else(data, fit):
+    config = EnsembleConfig(**SMALL, kernel_weight=0.3, estimate="median")
+    plain, reduced = (fit(config.build(data, 0), data, steps=20, precision=each) for each in ("32-true", "bf16-mixed"))
+    assert not plain.network.flat.equal(reduced.network.flat)
+    for part in ("kernel", "novelty", "x_scaler"):
+        torch.testing.assert_close(*(getattr(each, part).state_dict() for each in (plain, reduced)), atol=0, rtol=0)
+    np.testing.assert_allclose(*(each.estimate(data.test[0].x).estimate for each in (plain, reduced)), rtol=0.05)
+
+
 def test_cross_validation_scores_each_row_by_a_model_that_never_saw_it(fit):
     generator = np.random.default_rng(0)
     frame = pd.DataFrame(generator.normal(size=(60, 4)), columns=[*"abcy"])

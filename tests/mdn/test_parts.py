@@ -43,6 +43,15 @@ def test_the_process_learns_which_feature_matters_and_is_not_trusted_far_away():
     assert process(torch.tensor([[0.0, 0], [30, 0]]))[1] == pytest.approx([1, 0], abs=0.01)
 
 
+def test_novelty_is_the_distance_to_the_nearest_of_all_points():
+    x, novelty = torch.randn(900, 5, generator=torch.manual_seed(0)), Novelty()
+    novelty.fit(x[:300], torch.ones(300, dtype=torch.bool), torch.manual_seed(0))
+    nearest = torch.cdist((2 * x - novelty.centre) @ novelty.whitening, novelty.points).amin(1)
+    assert 0.2 < (nearest > 1).float().mean() < 0.8
+    assert novelty(2 * x).equal(nearest > 1)
+    assert not novelty(x[:1]).any()
+
+
 def test_a_row_can_be_novel_with_every_value_in_range():
     x = torch.randn(1500, 1, generator=torch.manual_seed(0)) + 0.1 * torch.randn(1500, 3)
     novelty = Novelty()

@@ -15,7 +15,7 @@ from illposed.mdn.data import Lesson
 from illposed.mdn.expansion import Expansion
 from illposed.mdn.network import BatchedMlp, Passes, Scaler
 from illposed.mdn.optimiser import FlatAdam
-from illposed.mdn.regressor import BAGS, NOISE, ORDER, WAVES, WEIGHTS, Regressor
+from illposed.mdn.regressor import BAGS, NOISE, ORDER, WAVES, WEIGHTS, Regressor, Stretch
 
 MOST_STEPS_AT_ONCE, FEWEST_BATCHES = 25, 100
 FLUSH_EVERY = 100
@@ -61,9 +61,9 @@ class Networks(Regressor):
             self.x_scaler.fit_quartiles(member, self.expansion(lesson.x[bag[:MOST_SCALED_ROWS]].T).T)
             self.y_scaler.fit_range(member, lesson.y[bag])
 
-    def learn(self, optimiser: Any, steps: range, spent: float) -> Tensor:
-        inputs, labels = self.batches(steps)
-        return self.descend(self.network, optimiser, steps, spent, inputs, labels, 1 / inputs.shape[3])
+    def learn(self, optimiser: Any, stretch: Stretch) -> Tensor:
+        inputs, labels = self.batches(stretch.steps)
+        return self.descend(self.network, optimiser, stretch, inputs, labels, 1 / inputs.shape[3])
 
     def batches(self, steps: range) -> tuple[Tensor, Tensor]:
         """Scaled inputs and targets, each (steps, members, width, batch)."""
@@ -81,18 +81,18 @@ class Networks(Regressor):
         self,
         network: BatchedMlp,
         optimiser: Any,
-        steps: range,
-        spent: float,
+        stretch: Stretch,
         inputs: Tensor,
         labels: Tensor,
         weights: Tensor | float,
     ) -> Tensor:
         """Each row's loss counts for `weights`. The network may hold other models' members beside these."""
-        config, (settings,), passes = self.config, optimiser.param_groups, Passes(network, inputs.shape[3])
+        config, (settings,) = self.config, optimiser.param_groups
+        passes = Passes(network, inputs.shape[3], stretch.precision)
         settings["weight_decay"] = self.weight_decay(len(self.lesson.x))
         if config.schedule == "cosine":
-            settings["lr"] = config.learning_rate * (1 + math.cos(math.pi * spent)) / 2
-        for step, batch, y in zip(steps, inputs, labels, strict=True):
+            settings["lr"] = config.learning_rate * (1 + math.cos(math.pi * stretch.spent)) / 2
+        for step, batch, y in zip(stretch.steps, inputs, labels, strict=True):
             head = passes.forward(batch)
             passes.backward(self.head_gradient(head, y).mul_(weights))
             optimiser.step()

@@ -15,7 +15,7 @@ from illposed.mdn.columns import Columns
 from illposed.mdn.config import MlpConfig, SvrConfig, XGBoostConfig
 from illposed.mdn.data import Lesson
 from illposed.mdn.expansion import Expansion
-from illposed.mdn.regressor import Estimates, Regressor
+from illposed.mdn.regressor import Estimates, Regressor, Stretch
 
 MOST_CONTRASTED = 25
 MOST_SVR_ROWS = 20_000
@@ -43,13 +43,13 @@ class XGBoost(Regressor):
         self.boosters: list[Any] = []
         self.matrices: list[Any] = []
 
-    def learn(self, optimiser: Any, steps: range, spent: float) -> Tensor:
+    def learn(self, optimiser: Any, stretch: Stretch) -> Tensor:
         # Rows are sampled here, because XGBoost's own random state is not saved with a booster.
-        loss, generator = 0.0, np.random.default_rng([self.seed, steps[0]])
+        loss, generator = 0.0, np.random.default_rng([self.seed, stretch.steps[0]])
         for booster, matrix in zip(self.boosters, self.matrices, strict=True):
             residual = booster.predict(matrix, training=True) - matrix.get_label()
             sampled = (generator.random(len(residual)) < self.config.subsample).astype(np.float32)
-            booster.boost(matrix, steps[0], grad=residual * sampled, hess=sampled)
+            booster.boost(matrix, stretch.steps[0], grad=residual * sampled, hess=sampled)
             loss += np.mean(residual**2)
         optimiser.step()
         return torch.tensor(loss)
@@ -120,7 +120,7 @@ class Svr(Regressor):
         fitted.weights, fitted.offsets = x.new_tensor(weights), x.new_tensor(offsets)
         self.loss = (self._encoded_estimates(lesson.x.T) - lesson.y).square().nanmean()
 
-    def learn(self, optimiser: Any, steps: range, spent: float) -> Tensor:
+    def learn(self, optimiser: Any, stretch: Stretch) -> Tensor:
         optimiser.step()
         return self.loss
 

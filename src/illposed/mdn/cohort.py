@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from illposed.mdn.bagging import Networks
 from illposed.mdn.network import BatchedMlp
 from illposed.mdn.optimiser import FlatAdam
+from illposed.mdn.regressor import Stretch
 
 
 class Cohort(nn.Module):
@@ -35,9 +36,9 @@ class Cohort(nn.Module):
     def optimiser(self) -> FlatAdam:
         return FlatAdam(self.network.flat, self.models[0].config.learning_rate)
 
-    def learn(self, optimiser: Any, steps: range, spent: float) -> Tensor:
+    def learn(self, optimiser: Any, stretch: Stretch) -> Tensor:
         """A small table's folds have batches of several sizes. The shorter repeat a row, which counts for nothing."""
-        inputs, labels = zip(*(model.batches(steps) for model in self.models), strict=True)
+        inputs, labels = zip(*(model.batches(stretch.steps) for model in self.models), strict=True)
         places = torch.arange(max(each.shape[3] for each in inputs), device=inputs[0].device)
         weights = torch.cat([((places < x.shape[3]) / x.shape[3]).expand(x.shape[1], 1, -1) for x in inputs])
         x, y = (
@@ -46,7 +47,7 @@ class Cohort(nn.Module):
             )
             for part in (inputs, labels)
         )
-        loss = self.models[0].descend(self.network, optimiser, steps, spent, x, y, weights)
+        loss = self.models[0].descend(self.network, optimiser, stretch, x, y, weights)
         for joint, own in self._pieces():
             own.copy_(joint)
         return loss

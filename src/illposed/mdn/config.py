@@ -161,6 +161,8 @@ class RegressorConfig(EstimatorConfig, TrainedModelConfig):
 
 
 class NetworksConfig(RegressorConfig):
+    trains_in_bfloat16: ClassVar[bool] = True
+
     steps: PositiveInt = 10_000
     members: PositiveInt = 10
     layers: PositiveInt = 5

@@ -14,7 +14,7 @@ from illposed.core.protocol import Figures
 from illposed.mdn.cohort import Cohort
 from illposed.mdn.columns import Columns
 from illposed.mdn.data import Lesson, SeenRows, TableData
-from illposed.mdn.regressor import Course, Regressor
+from illposed.mdn.regressor import Course, Regressor, Stretch
 from illposed.mdn.splits import Rows
 
 ONE_BY_ONE = ("cpu",)  # where one batch of all the folds overflows the cache, and takes a fifth longer
@@ -47,14 +47,14 @@ class CrossValidated(Course):
         for model, rows in zip(self.folds, self.rows, strict=True):
             model.begin(Lesson.of(rows, model.columns).to(self.device))
 
-    def learn(self, optimiser: Any, steps: range, spent: float) -> Tensor:
+    def learn(self, optimiser: Any, stretch: Stretch) -> Tensor:
         if self.cohort and self.device.type not in ONE_BY_ONE:
-            return self.cohort.learn(optimiser, steps, spent)
+            return self.cohort.learn(optimiser, stretch)
         counted, *others = optimiser
         # Unwrapped, so that Lightning counts the final model's steps alone.
         for model, own in zip(self.folds, others, strict=True):
-            model.learn(own.optimizer, steps, spent)
-        return self.final.learn(counted, steps, spent)
+            model.learn(own.optimizer, stretch)
+        return self.final.learn(counted, stretch)
 
     def calibrate(self) -> None:
         for model in (self.final, *self.folds):

@@ -5,6 +5,7 @@ The batch is the last axis throughout, so that work on a handful of targets or c
 
 import itertools
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -43,33 +44,54 @@ class BatchedMlp(nn.Module):
         return list(zip(views[::2], views[1::2], strict=True))
 
     def forward(self, x: Tensor) -> Tensor:
-        """From (members, inputs, batch) to (members, outputs, batch)."""
-        *hidden, (weight, bias) = self.layers(self.flat)
+        """From (members, inputs, batch) to (members, outputs, batch).
+
+        On a CPU the members take turns, which keeps each in the cache.
+        """
+        layers = self.layers(self.flat)
+        if not x.is_cpu:
+            return self._through(layers, x, lambda weight, given, bias: bias.baddbmm(weight, given))
+        members = ([(weight[place], bias[place]) for weight, bias in layers] for place in range(len(x)))
+        return torch.stack([self._through(own, given, _convolved) for own, given in zip(members, x, strict=True)])
+
+    def _through(self, layers: Layers, x: Tensor, affine: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Tensor:
+        *hidden, (weight, bias) = layers
         for inner, offset in hidden:
-            x = ACTIVATIONS[self.activation][0](torch.bmm(inner, x).add_(offset))
-        return torch.bmm(weight, x).add_(bias)
+            x = ACTIVATIONS[self.activation][0](affine(inner, x, offset))
+        return affine(weight, x, bias)
+
+
+def _convolved(weight: Tensor, x: Tensor, bias: Tensor) -> Tensor:
+    """weight @ x + bias. As a convolution it goes to oneDNN, which on AMD is up to twice as fast as MKL."""
+    image = x.T.contiguous()[None, None].permute(0, 3, 1, 2)  # channels last
+    return torch.conv2d(image, weight[..., None, None], bias[:, 0])[0, :, 0]
 
 
 class Passes:
-    """A network's passes over batches of one size, in memory that is used again, and so stays in the cache."""
+    """A network's passes over batches of one size, in memory that is used again, and so stays in the cache.
 
-    def __init__(self, network: BatchedMlp, batch: int) -> None:
-        flat, (self.activate, self.through_activation) = network.flat, ACTIVATIONS[network.activation]
-        flat.grad = torch.empty_like(flat)
-        self.layers, self.gradients = network.layers(flat), network.layers(flat.grad)
-        self.outputs = [flat.new_empty(*bias.shape[:2], batch) for _, bias in self.layers]
+    Under a reduced `precision` they work on a rounded copy of the parameters, which themselves stay exact.
+    """
+
+    def __init__(self, network: BatchedMlp, batch: int, precision: torch.dtype | None = None) -> None:
+        self.flat, (self.activate, self.through_activation) = network.flat, ACTIVATIONS[network.activation]
+        self.flat.grad = torch.empty_like(self.flat)
+        self.rounded, self.rounded_gradient = self.flat.to(precision), self.flat.grad.to(precision)
+        self.layers, self.gradients = network.layers(self.rounded), network.layers(self.rounded_gradient)
+        self.outputs = [bias.new_empty(*bias.shape[:2], batch) for _, bias in self.layers]
         self.scratch = torch.empty_like(self.outputs[0])
 
     def forward(self, x: Tensor) -> Tensor:
-        self.inputs = [x, *self.outputs[:-1]]
+        self.inputs = [x.to(self.rounded.copy_(self.flat)), *self.outputs[:-1]]
         for (weight, bias), given, output in zip(self.layers, self.inputs, self.outputs, strict=True):
             torch.bmm(weight, given, out=output).add_(bias)
             if output is not self.outputs[-1]:
                 self.activate(output)
-        return output
+        return output.to(x)
 
     def backward(self, gradient: Tensor) -> None:
         """From the gradient at the output to `flat.grad`. Each hidden value is overwritten by its own gradient."""
+        gradient = gradient.to(self.rounded)
         for place in reversed(range(len(self.layers))):
             given, (of_weight, of_bias) = self.inputs[place], self.gradients[place]
             torch.bmm(gradient, given.mT, out=of_weight)
@@ -77,6 +99,8 @@ class Passes:
             if place:
                 torch.bmm(self.layers[place][0].mT, gradient, out=self.scratch)
                 gradient = self.through_activation(self.scratch, given, grad_input=given)
+        assert self.flat.grad is not None
+        self.flat.grad.copy_(self.rounded_gradient)
 
 
 class Scaler(nn.Module):

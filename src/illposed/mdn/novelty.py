@@ -5,7 +5,7 @@ from torch import Tensor
 
 from illposed.mdn.arrays import Arrays, distances_in_chunks, own_first
 
-MOST_POINTS = 1024
+MOST_POINTS, FIRST_LOOK = 1024, 8
 USUAL, MARGIN, LEAST_RADIUS = 0.99, 1.1, 0.5
 SHRINKAGE = 0.01  # keeps bands that always move together from turning noise into distance
 
@@ -37,5 +37,8 @@ class Novelty(Arrays):
 
     def forward(self, x: Tensor) -> Tensor:
         """(rows,), true where a row is unlike them."""
-        chunks = distances_in_chunks((x - self.centre) @ self.whitening, self.points)
-        return torch.cat([squared.amin(1) for squared in chunks]) > 1
+        whitened, is_far = (x - self.centre) @ self.whitening, x.new_ones(len(x), dtype=torch.bool)
+        for points in (self.points[::FIRST_LOOK], self.points):  # a few points settle most rows
+            chunks = distances_in_chunks(whitened[is_far], points)
+            is_far = is_far.masked_scatter(is_far, torch.cat([squared.amin(1) for squared in chunks]) > 1)
+        return is_far

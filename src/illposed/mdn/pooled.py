@@ -78,5 +78,5 @@ class Pooled:
                 break
             if len(left) < len(x) / 2:
                 places, x, low, high = (each[left] for each in (places, x, low, high))
-                weights, means, sharpness = (each[:, left] for each in (weights, means, sharpness))
+                weights, means, sharpness = (each.index_select(1, left) for each in (weights, means, sharpness))
         return found.view(self.means.shape[1:])

@@ -20,7 +20,7 @@ from illposed.mdn.crossvalidation import CrossValidated
 from illposed.mdn.density import Density
 from illposed.mdn.regressor import Estimator
 
-CHUNK = 4096
+CHUNK = 8192
 PARTS = ("estimate", "lower", "upper")
 
 

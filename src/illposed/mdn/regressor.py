@@ -34,6 +34,15 @@ class Estimates:
     density: Density | None = None
 
 
+@dataclass(frozen=True)
+class Stretch:
+    """The optimiser steps of one `training_step`."""
+
+    steps: range
+    spent: float  # the share of the budget that is gone
+    precision: torch.dtype | None = None  # of a network's layers, if it is reduced
+
+
 class Estimator(Learner):
     """Anything that gives estimates for rows, trained or not."""
 
@@ -98,19 +107,19 @@ class Course(Learner):
         """Fit whatever needs no steps. A resumed run does this again, so it must give the same result."""
 
     @abstractmethod
-    def learn(self, optimiser: Any, steps: range, spent: float) -> Tensor:
-        """Take these steps, with `spent` of the budget gone, and return the loss."""
+    def learn(self, optimiser: Any, stretch: Stretch) -> Tensor:
+        """Take these steps, and return the loss."""
 
     def calibrate(self) -> None:
         """Settle what depends on the weights as they now are."""
 
     def training_step(self, lesson: Lesson, batch_idx: int) -> Tensor:
-        self._begin_once()
-        first, last = self.global_step, self.trainer.max_steps
+        first, last, kind = self.global_step, self.trainer.max_steps, self.device.type
         steps = range(first, first + self.steps_at_once(last))[: last - first if last > 0 else None]
-        optimisers = self.optimizers()
-        with torch.no_grad():
-            return self.learn(optimisers, steps, budget_spent(self.trainer))
+        precision = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
+        with torch.no_grad(), torch.autocast(kind, enabled=False):  # kernels and mixtures need all their digits
+            self._begin_once()
+            return self.learn(self.optimizers(), Stretch(steps, budget_spent(self.trainer), precision))
 
     def on_fit_end(self) -> None:
         self._begin_once()

@@ -9,7 +9,7 @@ from torch import Tensor
 from illposed.mdn.columns import Columns, Feature, Target
 from illposed.mdn.data import Lesson
 from illposed.mdn.module import Ensemble
-from illposed.mdn.regressor import Estimates, Regressor
+from illposed.mdn.regressor import Estimates, Regressor, Stretch
 from illposed.mdn.splits import Rows
 from illposed.water import qaa
 from illposed.water.bands import reflectance_bands
@@ -79,8 +79,8 @@ class Solid(Regressor):
     def steps_at_once(self, max_steps: int) -> int:
         return self.backscatter.steps_at_once(max_steps)
 
-    def learn(self, optimiser: Any, steps: range, spent: float) -> Tensor:
-        return self.backscatter.learn(optimiser, steps, spent)
+    def learn(self, optimiser: Any, stretch: Stretch) -> Tensor:
+        return self.backscatter.learn(optimiser, stretch)
 
     def is_novel(self, x: np.ndarray) -> np.ndarray:
         r = Spectra.of(self.columns, x)
