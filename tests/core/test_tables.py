@@ -118,6 +118,12 @@ def test_output_keeps_the_dialect_and_the_cells(table_of, tmp_path):
     assert (tmp_path / "out.csv").read_text(encoding="utf-8") == "id;x;y\n007;0,50;1,5\n'=1+1;-2;\n"
 
 
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_output_keeps_a_byte_order_mark(table_of, tmp_path, mark):
+    write_table(table_of(f"{mark}lake,x\nLéman,1\n"), pd.DataFrame({"y": [2]}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text(encoding="utf-8") == f"{mark}lake,x,y\nLéman,1,2\n"
+
+
 def test_a_workbook_keeps_text_as_text(table_of, tmp_path):
     write_table(table_of("id,x\n007,0.5\n=1+1,2\n"), pd.DataFrame({"y": [1.5, 3]}), tmp_path / "out.xlsx")
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active

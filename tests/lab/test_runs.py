@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -124,6 +125,17 @@ def test_a_signal_saves_a_checkpoint_and_exits_non_zero(spawn, small_mdn, output
     stopped = process.finish()
     assert (stopped.code, "Traceback" in stopped.err) == (130, False)
     assert outputs.runs()[0].checkpoint.exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("delay", [0, 0.5, 1.5])
+def test_ctrl_c_while_libraries_load_shows_no_traceback(spawn, small_mdn, outputs, delay):
+    process = spawn(*small_mdn, "trainer.max_steps=50000")
+    process.wait_until(outputs.root.exists)
+    time.sleep(delay)
+    process.send_signal(signal.SIGINT)
+    stopped = process.finish()
+    assert (stopped.code, "Traceback" in stopped.err) == (130, False)
 
 
 @pytest.mark.slow

@@ -8,7 +8,9 @@ import pytest
 import yaml
 
 from illposed.lab.config import validate
+from illposed.lab.markup import latex
 from illposed.lab.overrides import CONF
+from illposed.lab.sections import Section
 from illposed.lab.tables.spec import TableSpec
 
 LABELS = ["<script>document.title = 'ran'</script>", "=1+1", "50%_a&b"]
@@ -125,6 +127,17 @@ def test_the_latex_compiles(table, tmp_path):
         rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}", encoding="utf-8"
     )
     assert subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, check=False).returncode == 0
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
+@pytest.mark.parametrize(("packages", "overflows"), [("booktabs", True), ("booktabs,graphicx", False)])
+def test_a_wide_table_shrinks_to_the_line(tmp_path, packages, overflows):
+    body = latex(Section("Wide", ["a long column name"] * 12, [["1.0"] * 12]))
+    (tmp_path / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}{body}\end{{document}}", encoding="utf-8"
+    )
+    printed = subprocess.check_output(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path)
+    assert (b"Overfull" in printed) == overflows
 
 
 @pytest.mark.parametrize(("seeds", "status"), [([0], "one seed cannot tell"), ([0, 1, 2], "outside our interval")])

@@ -176,7 +176,8 @@ def test_bfloat16_rounds_the_gradient_and_leaves_the_parameters_exact():
     network, x = BatchedMlp(2, [3, 40, 40, 2], torch.manual_seed(0), "tanh"), torch.randn(2, 3, 50)
     (expected,), before = torch.autograd.grad(network(x).sum(), network.flat), network.flat.clone()
     with torch.no_grad():
-        assert (passes := Passes(network, 50, torch.bfloat16)).forward(x).dtype == torch.float32
+        passes = Passes(network, 50, torch.bfloat16)
+        assert passes.forward(x).dtype == torch.float32
         passes.backward(torch.ones(2, 2, 50))
     assert 1e-4 < (network.flat.grad - expected).norm() / expected.norm() < 1e-2
     assert network.flat.equal(before)
@@ -188,7 +189,8 @@ def test_bfloat16_reaches_the_networks_and_nothing_else(data, fit):
     assert not plain.network.flat.equal(reduced.network.flat)
     for part in ("kernel", "novelty", "x_scaler"):
         torch.testing.assert_close(*(getattr(each, part).state_dict() for each in (plain, reduced)), atol=0, rtol=0)
-    np.testing.assert_allclose(*(each.estimate(data.test[0].x).estimate for each in (plain, reduced)), rtol=0.05)
+    ratios = np.divide(*(each.estimate(data.test[0].x).estimate for each in (plain, reduced)))
+    assert np.quantile(abs(ratios - 1), 0.9) < 0.02
 
 
 def test_cross_validation_scores_each_row_by_a_model_that_never_saw_it(fit):

@@ -1,5 +1,6 @@
 """Reading and writing tables as people save them."""
 
+import codecs
 import csv
 import itertools
 import re
@@ -42,8 +43,14 @@ def read_table(path: Path, every_row: bool = False) -> Table:
     except (UnicodeDecodeError, csv.Error, zipfile.BadZipFile) as error:
         raise UserError(f"{path} is not a table in UTF-8 text or .xlsx ({error}). Save it as 'CSV UTF-8'.") from error
     unused = [not name and not cells.iloc[:, place].str.strip().str.len().any() for place, name in enumerate(cells)]
-    table = Table(cells.loc[:, ~np.array(unused)], str(path), separator)
+    table = Table(cells.loc[:, ~np.array(unused)], str(path), separator, "utf-8-sig" if _has_mark(path) else "utf-8")
     return table if every_row else without_trimmings(table)
+
+
+def _has_mark(path: Path) -> bool:
+    """Excel saves UTF-8 with a byte-order mark, and garbles the accents of a file that comes back without one."""
+    with path.open("rb") as file:
+        return file.read(3) == codecs.BOM_UTF8
 
 
 def _cells(rows: Iterable[Row], every_row: bool, path: Path, separator: str) -> pd.DataFrame:
@@ -140,7 +147,7 @@ def as_text(cell: str) -> str:
 
 
 def write_table(table: Table, added: pd.DataFrame, path: Path) -> None:
-    """Write the table's cells and the added columns, with the separator and decimal mark that the table came with."""
+    """Write the table's cells and the added columns, with the separator and the marks that the table came with."""
     with replacing(path) as draft:
         if path.suffix.lower() in WORKBOOKS:
             _write_workbook(table, added, draft)
@@ -153,7 +160,8 @@ def write_table(table: Table, added: pd.DataFrame, path: Path) -> None:
                     place, cells.map(as_text, na_action="ignore") if cells.str.contains("[=@+-]").any() else cells
                 )
         separator = "\t" if path.suffix.lower() == ".tsv" else table.separator
-        frame.to_csv(draft, sep=separator, decimal=table.decimal or ".", index=False, float_format="%.12g")
+        style = {"sep": separator, "decimal": table.decimal or ".", "encoding": table.encoding}
+        frame.to_csv(draft, **style, index=False, float_format="%.12g")
 
 
 def _write_workbook(table: Table, added: pd.DataFrame, path: Path) -> None:

@@ -28,6 +28,7 @@ class Table:
     cells: pd.DataFrame
     source: str = "the table"
     separator: str = ","
+    encoding: str = "utf-8"  # to write it in
     notes: tuple[str, ...] = ()  # of rows that were dropped in reading it
 
     @property

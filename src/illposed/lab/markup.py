@@ -43,19 +43,20 @@ def latex(table: Section) -> str:
     width = sum(max(map(len, column)) for column in zip(table.header, *table.rows, strict=True))
     size = r"\small" if width < WIDE else r"\scriptsize\setlength{\tabcolsep}{3pt}"
     opening = [
-        r"% Needs \usepackage{booktabs}",
+        r"% Needs \usepackage{booktabs}. With graphicx, it shrinks to fit the line.",
         r"\begin{table}",
         rf"\centering{size}",
         rf"\caption{{{text(table.heading)}}}",
     ]
     body = [
-        rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
+        rf"\sbox0{{\begin{{tabular}}{{{'l' * len(table.header)}}}",
         r"\toprule",
         header,
         r"\midrule",
         *rows,
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
+        r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0",
     ]
     notes = [r"\par\smallskip\raggedright\footnotesize", *(rf"{text(note)}\par" for note in table.notes)]
     return "\n".join([*opening, *body, *notes, r"\end{table}", ""])
