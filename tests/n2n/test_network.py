@@ -12,7 +12,7 @@ from illposed.n2n.losses import balanced, pixel_losses
 from illposed.n2n.metrics import estimated_errors, psnr, to_bytes
 from illposed.n2n.module import Denoiser
 from illposed.n2n.network import InpaintingUNet, PaperUNet, Red30, ResidualUNet
-from illposed.n2n.optimiser import orthogonalised
+from illposed.n2n.optimiser import MuonAndAdam, orthogonalised
 from illposed.n2n.task import Task
 
 BLOCKS = ([0, 1, 1], [1, 2, 1], [0, 1, 1, 1, 1], [0, 0, 0, 0, 0], [1] * 7)
@@ -129,3 +129,24 @@ def test_psnr_clips_and_rounds_to_bytes():
         peak_signal_noise_ratio(clean, np.rint(noisy.clip(0, 1) * 255).astype(np.uint8))
     )
     assert to_bytes(np.array([0.5, 2.5]) / 255).tolist() == [1, 3]
+
+
+def test_muon_decays_the_kernels_alone():
+    kernel, other = (torch.nn.Parameter(torch.ones(2, 2, 3, 3)) for _ in range(2))
+    kernel.grad, other.grad = torch.zeros_like(kernel), torch.zeros_like(other)
+    MuonAndAdam([kernel], [other], rate=0.1, ratio=2, decay=0.5).step()
+    assert (kernel.unique().item(), other.unique().item()) == pytest.approx((0.9, 1))
+
+
+def test_bfloat16_sees_noise_that_is_finer_than_its_own_digits():
+    network, flat = ResidualUNet(1, 1, [4, 4], [1, 1, 1]), torch.full((1, 1, 8, 8), 0.75)
+    network.input.weight.data.zero_()[:, 0, 1, :2] = torch.tensor([1.0, -1.0])  # an edge filter
+    network.output.weight.data.fill_(1.0)
+    for layer in network.up:
+        layer.weight.data.zero_()
+    faint = flat + 1e-4 * torch.randn(flat.shape, generator=torch.manual_seed(0))
+    exact = network(faint) - faint
+    with torch.autocast("cpu", torch.bfloat16):
+        reduced = network(faint) - faint
+    torch.testing.assert_close(reduced[..., 2:], exact[..., 2:], atol=2e-5, rtol=0)
+    assert exact[..., 2:].std() > 5e-4

@@ -3,19 +3,20 @@ defaults:
   - /model/n2n/paper@_here_
   - _self_
 
-steps: 20000
-embedded_steps: 1500
+steps: 15000
+embedded_steps: 800
 network: residual
-widths: [16, 32, 48]
-crop: 48
-batch_size: 4
+widths: [32, 48, 48]
+crop: 32
+batch_size: 8
 flips: true
 balance: 1.0e-3
 l0_end: 0.2
 l0_fall: 0.25
 l0_epsilon: 0.01
 learning_rate: 2.0e-3
-muon: 3.5
+muon: 2.5
+muon_decay: 0.03
 warmup: 0.03
 rampdown: 0.7
 ramp: linear

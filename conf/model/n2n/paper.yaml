@@ -4,7 +4,7 @@ steps: 300000
 embedded_steps: 20
 network: paper    # red30 or residual
 widths: null      # of the residual network, at each resolution
-blocks: null      # its blocks at each, down and back up; by default one, and none at the start
+blocks: null      # its blocks at each, down and back up; by default one
 bias: false       # in its convolutions
 crop: 256
 batch_size: 4
@@ -17,6 +17,7 @@ l0_epsilon: 1.0e-8
 tone_map: input   # of a render: none, input or both
 learning_rate: 3.0e-4
 muon: null        # the rate of Muon on the inner kernels, as a multiple of Adam's
+muon_decay: 0.0   # their weight decay, as a multiple of that rate
 warmup: 0.0       # shares of the budget
 rampdown: 0.3
 ramp: cosine_squared

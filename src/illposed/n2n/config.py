@@ -244,6 +244,7 @@ class DenoiserConfig(RestorerConfig, TrainedModelConfig):
     tone_map: Literal["none", "input", "both"] = "input"
     learning_rate: PositiveFloat = 3e-4
     muon: PositiveFloat | None = None
+    muon_decay: NonNegativeFloat = 0.0
     warmup: Share = 0.0
     rampdown: Annotated[float, Field(gt=0, le=1)] = 0.3
     ramp: Literal["cosine_squared", "linear", "gaussian"] = "cosine_squared"

@@ -39,7 +39,7 @@ class Denoiser(Restorer):
     def _network(self, inputs: int) -> PaperUNet | Red30 | ResidualUNet:
         config = self.config
         if config.widths:
-            blocks = config.blocks or [0, *[1] * (2 * len(config.widths) - 2)]
+            blocks = config.blocks or [1] * (2 * len(config.widths) - 1)
             if self.task.replaces_pixels:
                 return InpaintingUNet(inputs, config.widths, blocks)
             return ResidualUNet(inputs, self.task.channels, config.widths, blocks, config.bias)
@@ -110,7 +110,7 @@ class Denoiser(Restorer):
         edges = {id(self.network.input.weight), id(self.network.output.weight)}  # type: ignore[union-attr]
         kernels: list[Tensor] = [each for each in parameters if each.ndim == 4 and id(each) not in edges]
         others = [each for each in parameters if each.ndim < 4 or id(each) in edges]
-        return MuonAndAdam(kernels, others, config.learning_rate, config.muon)
+        return MuonAndAdam(kernels, others, config.learning_rate, config.muon, config.muon_decay)
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if self.config.gradient_clip:  # the dimmest Poisson images have outliers in the thousands

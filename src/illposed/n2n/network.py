@@ -118,8 +118,11 @@ class ResidualUNet(nn.Module):
         return image[:, : self.output.out_channels] + self._unet(image) / self.GAIN
 
     def _unet(self, image: Tensor) -> Tensor:
-        x, skips, stages = self.input(image * self.GAIN), [], iter(self.stages)
-        x = x.contiguous(memory_format=torch.channels_last)  # one channel leaves the layout open
+        kind, skips, stages = image.device.type, [], iter(self.stages)
+        precision = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else image.dtype
+        with torch.autocast(kind, enabled=False):  # rounding the image would hide noise that is faint
+            x = self.input(image * self.GAIN)
+        x = x.to(precision).contiguous(memory_format=torch.channels_last)  # one channel leaves the layout open
         for down in self.down:
             skips.append(next(stages)(x))
             x = down(skips[-1])

@@ -33,11 +33,13 @@ def orthogonalised(matrices: list[Tensor]) -> list[Tensor]:
 
 
 class MuonAndAdam(torch.optim.Adam):
-    """The kernels' rate is `ratio` times Adam's, and follows its schedule."""
+    """The kernels' rate is `ratio` times Adam's, and follows its schedule. They alone decay."""
 
-    def __init__(self, kernels: list[Tensor], others: Iterable[Tensor], rate: float, ratio: float) -> None:
+    def __init__(
+        self, kernels: list[Tensor], others: Iterable[Tensor], rate: float, ratio: float, decay: float
+    ) -> None:
         super().__init__([{"params": list(others)}, {"params": kernels}], rate, BETAS, fused=True)
-        self.ratio = ratio
+        self.ratio, self.decay = ratio, decay
 
     def step(self, closure: Any = None) -> Any:
         loss, kernels = closure() if closure else None, self.param_groups[1]["params"]
@@ -48,9 +50,11 @@ class MuonAndAdam(torch.optim.Adam):
             torch._foreach_lerp_(means, gradients, 1 - MOMENTUM)
             torch._foreach_lerp_(gradients, means, MOMENTUM)
             updates = orthogonalised([each.movedim(1, -1).flatten(1) for each in gradients])
+            rate = self.param_groups[1]["lr"] * self.ratio
+            torch._foreach_mul_(kernels, 1 - rate * self.decay)
             for kernel, update in zip(kernels, updates, strict=True):
-                rate = self.param_groups[1]["lr"] * self.ratio * max(1, len(update) / update.shape[1]) ** 0.5
-                (weights := kernel.movedim(1, -1)).sub_(update.reshape(weights.shape), alpha=rate)
+                gain = max(1, len(update) / update.shape[1]) ** 0.5
+                (weights := kernel.movedim(1, -1)).sub_(update.reshape(weights.shape), alpha=rate * gain)
                 kernel.grad = None  # so Adam passes over it
         super().step()
         return loss
