@@ -176,7 +176,7 @@ def gpu(options, scratch):
     features = "experiment=ptmap", "model=ptmap/paper", "data=ptmap/features", f"data.path={options.features}", episodes
     rows = []
     for name, (command, tolerance) in {
-        "MDN": (("experiment=mdn", steps(1500)), 1.5),
+        "MDN": (("experiment=mdn", steps(1500), "trainer.precision=32-true"), 1.5),
         "PT+MAP": (features, 0.02),
         "Noise2Noise": (("experiment=n2n", steps(1000), "trainer.precision=32-true"), 0.2),
     }.items():

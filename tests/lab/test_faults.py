@@ -74,7 +74,7 @@ def test_ten_kills_at_random_moments_change_nothing(small_mdn, tmp_path, mlflow_
 
 
 @posix
-def test_a_full_disk_is_named_and_loses_nothing(cli, outputs):
+def test_a_full_disk_is_named_and_loses_nothing(cli, small_mdn, lakes, clusters):
     import resource
 
     @contextlib.contextmanager
@@ -94,10 +94,21 @@ def test_a_full_disk_is_named_and_loses_nothing(cli, outputs):
     assert cli(*command).run.result["resumed_from_step"] == 60
 
     Image.fromarray(np.random.default_rng(0).integers(256, size=(99, 99), dtype=np.uint8)).save("noisy.png")
-    Path("denoised.png").write_bytes(b"earlier")
-    with room_for(2000):
-        assert cli("predict", earlier.id, "noisy.png", "-o", "denoised.png").refused(full)
-    assert [file.read_bytes() for file in Path().glob("*denoised*")] == [b"earlier"]
+    for output, verb in {
+        "answer.png": ("predict", earlier.id, "noisy.png"),
+        "answer.csv": ("predict", cli(*small_mdn, "tracking=none").run.id, lakes),
+        "answer.tsv": ("classify", clusters, clusters),
+    }.items():
+        Path(output).write_bytes(b"earlier")
+        with room_for(500):
+            assert cli(*verb, "-o", output).refused(full)
+    assert [file.read_bytes() for file in Path().glob("*answer*")] == [b"earlier"] * 3
+
+
+def test_weights_of_another_model_are_refused(cli, small_mdn, lakes):
+    narrow, wide = (cli(*small_mdn, "tracking=none", f"model.width={width}").run for width in (4, 8))
+    shutil.copyfile(*(next(run.model.rglob("weights.safetensors")) for run in (wide, narrow)))
+    assert cli("predict", narrow.id, lakes, "-o", "estimates.csv").refused("does not fit")
 
 
 @posix

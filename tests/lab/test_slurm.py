@@ -29,6 +29,13 @@ def test_a_search(spawn):
     assert [run.state for run in sweep.runs()] == ["finished"] * 9
 
 
+def test_a_job_on_two_devices_is_one_run(spawn, mlflow_runs):
+    small = ["experiment=n2n", "model.widths=[4,4]", "data.test_side=32", "trainer.max_steps=20"]
+    (run,) = Sweep(spawn("run", *SLURM, *small, "trainer.devices=2").finish().folder).results()
+    assert run.result["steps"] == 20
+    assert [each.info.status for each in mlflow_runs()] == ["FINISHED"] * 2  # the run's and the sweep's
+
+
 def test_a_requeued_job_finishes_from_its_checkpoint(spawn, small_mdn, outputs):
     process = spawn(*small_mdn, *SLURM, "trainer.max_time=00:00:00:20")
     process.wait_until(lambda: any(run.checkpoint.exists() for run in outputs.runs()))

@@ -172,6 +172,14 @@ def test_the_backward_pass_through_tanh_equals_autograd():
     torch.testing.assert_close(network.flat.grad, expected)
 
 
+@pytest.mark.parametrize(("inputs", "rows"), [(3, 0), (1, 1), (3, 500)])
+def test_the_networks_equal_plain_products(inputs, rows):
+    network, x = BatchedMlp(2, [inputs, 9, 2], torch.manual_seed(0), "relu"), torch.randn(2, inputs, rows)
+    network.flat.data.normal_()
+    (inner, offset), (weight, bias) = network.layers(network.flat)
+    torch.testing.assert_close(network(x), weight @ (inner @ x + offset).relu() + bias)
+
+
 def test_bfloat16_rounds_the_gradient_and_leaves_the_parameters_exact():
     network, x = BatchedMlp(2, [3, 40, 40, 2], torch.manual_seed(0), "tanh"), torch.randn(2, 3, 50)
     (expected,), before = torch.autograd.grad(network(x).sum(), network.flat), network.flat.clone()

@@ -9,7 +9,7 @@ from illposed.core.errors import UserError
 from illposed.core.files import check_format, read_json, write_json
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, nn
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -38,3 +38,13 @@ def read_weights(folder: Path) -> dict[str, Tensor]:
         return load((folder / WEIGHTS).read_bytes())
     except SafetensorError as error:
         raise UserError(f"{folder / WEIGHTS} is damaged ({error}). Restore it from a copy, or train again.") from error
+
+
+def load_weights(module: nn.Module, folder: Path) -> None:
+    weights = read_weights(folder)
+    try:
+        module.load_state_dict(weights)
+    except (RuntimeError, KeyError) as error:
+        raise UserError(
+            f"{folder / WEIGHTS} does not fit the model that {MANIFEST} describes. Restore both, or train again."
+        ) from error

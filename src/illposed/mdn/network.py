@@ -1,4 +1,4 @@
-"""Many small networks as one: each layer of all members is a single batched matrix product.
+"""Many small networks as one: in training, each layer of all members is a single batched matrix product.
 
 The batch is the last axis throughout, so that work on a handful of targets or components is still vectorised.
 """
@@ -49,7 +49,7 @@ class BatchedMlp(nn.Module):
         On a CPU the members take turns, which keeps each in the cache.
         """
         layers = self.layers(self.flat)
-        if not x.is_cpu:
+        if not (x.is_cpu and x.numel()):
             return self._through(layers, x, lambda weight, given, bias: bias.baddbmm(weight, given))
         members = ([(weight[place], bias[place]) for weight, bias in layers] for place in range(len(x)))
         return torch.stack([self._through(own, given, _convolved) for own, given in zip(members, x, strict=True)])

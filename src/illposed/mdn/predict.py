@@ -10,7 +10,7 @@ import pandas as pd
 
 from illposed.core.errors import UserError, listing
 from illposed.core.progress import progress
-from illposed.core.saved import read_manifest, read_weights
+from illposed.core.saved import load_weights, read_manifest
 from illposed.core.table_files import read_table, write_table
 from illposed.core.tables import Table, from_frame
 from illposed.core.trimmings import trimmings
@@ -44,7 +44,7 @@ class TablePredictor:
         manifest = read_manifest(Path(folder))
         schema = {each.kind: each for each in cls.kinds}[manifest["kind"]]
         module = schema(**manifest["config"]).module(Columns.from_manifest(manifest))
-        module.load_state_dict(read_weights(Path(folder)))
+        load_weights(module, Path(folder))
         return cls(module.eval())
 
     def aligned(self, table: Table, notes: list[str]) -> Table:

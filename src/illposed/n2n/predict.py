@@ -10,7 +10,7 @@ import torch
 from illposed.core.errors import UserError
 from illposed.core.images import TIFF_SUFFIXES, find_images, read_picture, write_picture
 from illposed.core.progress import progress
-from illposed.core.saved import read_manifest, read_weights
+from illposed.core.saved import load_weights, read_manifest
 from illposed.n2n import exr, mri
 from illposed.n2n.config import DenoiserConfig, NonLocalMeansConfig
 from illposed.n2n.data import middle
@@ -33,7 +33,7 @@ class ImagePredictor:
         if manifest["kind"] not in schemas:
             raise UserError("This run shows the theory, and denoises nothing. Use a run of experiment=n2n.")
         module = schemas[manifest["kind"]].model_validate(manifest["config"]).for_task(Task(**manifest["task"]))
-        module.load_state_dict(read_weights(folder))
+        load_weights(module, folder)
         return cls(module.eval().to("cuda" if torch.cuda.is_available() else "cpu"))
 
     def predict(self, model_input: np.ndarray) -> np.ndarray:

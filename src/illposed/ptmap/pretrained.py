@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from illposed.core.errors import UserError, suggestion
 from illposed.core.files import read_json
 from illposed.core.places import located, outputs_root
-from illposed.core.saved import WEIGHTS, read_manifest, read_weights
+from illposed.core.saved import WEIGHTS, load_weights, read_manifest
 
 LARGEST_DEFAULT = 224  # pixels. DINOv2's own 518 costs five times as much.
 
@@ -112,7 +112,7 @@ def _from_run(folder: Path, device: str) -> Backbone:
 
     manifest = read_manifest(folder)
     network, size = ResNet(manifest["config"]["architecture"], manifest["config"]["width"]), manifest["image_size"]
-    network.load_state_dict(read_weights(folder))
+    load_weights(network, folder)
     return Backbone(network.to(device).eval(), _settings(size, mean=(0, 0, 0), std=(1, 1, 1)))
 
 
