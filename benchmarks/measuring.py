@@ -10,6 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from illposed.lab.hardware import Machine
+from illposed.lab.outputs import Outputs
+
 HERE = Path(__file__).parent
 PEERS = HERE.parent / ".venv-peers"
 # A child's peak memory starts at its parent's, so the parent must be small.
@@ -66,14 +69,18 @@ def peer(method, *arguments):
     return Sample(whole, megabytes, **json.loads(line))
 
 
-def product_rate():
+def product_rate(precision):
     """The best floating-point operations a second of a large matrix product, through MKL or oneDNN."""
     import torch
 
-    a, best = torch.randn(2048, 2048), np.inf
+    a, best = torch.randn(2048, 2048, dtype=getattr(torch, precision)), np.inf
     for multiply in (lambda: a @ a, lambda b=a.to_mkldnn(): torch.nn.functional.linear(b, b)):  # noqa: B008
         for _ in range(6):
             started = time.perf_counter()
             multiply()
             best = min(best, time.perf_counter() - started)
     return 2 * len(a) ** 3 / best
+
+
+def training_precision():
+    return "bfloat16" if Machine.recall(Outputs.from_environment().cache).bfloat16["cpu"] else "float32"

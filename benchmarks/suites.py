@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from measuring import job, ours, peer, product_rate
+from measuring import job, ours, peer, product_rate, training_precision
 
 from illposed.core.plotting import label_logarithms, panels
 
@@ -35,12 +35,12 @@ def compared(score, contestants):
     )
 
 
-def limit(operations, what="the job's"):
-    rate = product_rate()
+def limit(operations, precision, what="the job's"):
+    rate = product_rate(precision)
     return [
         "",
         f"Arithmetic limit: {operations / rate:.1f} s, for {what} {operations / 1e12:.2f} TFLOP at the measured "
-        f"{rate / 1e9:.0f} GFLOP/s.",
+        f"{rate / 1e9:.0f} GFLOP/s in {precision}.",
     ]
 
 
@@ -56,12 +56,14 @@ def mdn(options, scratch):
     )
     command = "experiment=mdn", "model=mdn/paper", "data=mdn/gloria", f"trainer.max_steps={steps}"
     contestants = {
-        "ours": [ours(*command, f"seed={seed}") for seed in range(options.repeats)],
+        f"ours, in {name}": [ours(*command, f"seed={seed}", setting) for seed in range(options.repeats)]
+        for name, setting in {training_precision(): "trainer.precision=auto", "float32": "trainer.precision=32"}.items()
+    } | {
         "a torch.func ensemble": [peer("mdn", "func", file, steps) for _ in range(options.peer_repeats)],
         "plain PyTorch, member by member": [peer("mdn", "plain", file, steps) for _ in range(options.peer_repeats)],
     }
     weights = 100 * (samples.train.x.shape[1] + 4 * 100 + 15)
-    return compared("MdSA, %", contestants) + limit(6 * weights * 128 * 10 * steps)
+    return compared("MdSA, %", contestants) + limit(6 * weights * 128 * 10 * steps, training_precision())
 
 
 def ptmap(options, scratch):
@@ -86,7 +88,9 @@ def ptmap(options, scratch):
         for sample in samples:
             sample.whole += sample.compute * (episodes / count - 1)
             sample.compute *= episodes / count
-    return compared("accuracy, %", contestants) + limit(episodes * 2 * 80 * 80 * (features.shape[1] + 21 * 5))
+    return compared("accuracy, %", contestants) + limit(
+        episodes * 2 * 80 * 80 * (features.shape[1] + 21 * 5), "float32"
+    )
 
 
 def n2n(options, scratch):
@@ -122,7 +126,7 @@ def n2n(options, scratch):
     with FlopCounterMode(display=False) as counter:
         config.for_task(Task())(torch.zeros(config.batch_size, config.crop, config.crop, 3)).sum().backward()
     return compared("Kodak, dB", contestants) + limit(
-        counter.get_total_flops() * best.steps, f"our {best.steps:,} steps'"
+        counter.get_total_flops() * best.steps, training_precision(), f"our {best.steps:,} steps'"
     )
 
 

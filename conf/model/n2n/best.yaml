@@ -21,5 +21,5 @@ warmup: 0.03
 rampdown: 0.7
 ramp: linear
 gradient_clip: 0.02
-views: 4
+views: 2
 faithful: true

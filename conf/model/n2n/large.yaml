@@ -10,3 +10,4 @@ blocks: [2, 2, 2, 2, 2]
 crop: 96
 batch_size: 32
 learning_rate: 1.0e-3
+views: 4

@@ -17,7 +17,7 @@ from illposed.n2n.data import Example, Window
 from illposed.n2n.intensity import LOCAL_REACH, local_noise, pattern
 from illposed.n2n.task import Task
 
-TILE = 768
+TILE = 384  # larger ones waste less on their halos, and lose it again outside the cache
 
 
 class Restorer(Learner):
