@@ -19,6 +19,7 @@ from pytorch_lightning.utilities import move_data_to_device
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from illposed.core.errors import UserError
+from illposed.core.precision import full_precision
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,7 +97,7 @@ class Learner(pl.LightningModule, ABC):
         return self.test_step(batch, batch_idx)
 
     def test_step(self, batch: Any, batch_idx: int) -> Scores:
-        with torch.autocast(self.device.type, enabled=False):  # reduced precision is for training only
+        with full_precision(self.device):  # reduced precision is for training only
             return self.score(batch)
 
 

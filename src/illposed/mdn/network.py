@@ -82,7 +82,8 @@ class Passes:
         self.scratch = torch.empty_like(self.outputs[0])
 
     def forward(self, x: Tensor) -> Tensor:
-        self.inputs = [x.to(self.rounded.copy_(self.flat)), *self.outputs[:-1]]
+        self.rounded.copy_(self.flat)
+        self.inputs = [x.to(self.rounded), *self.outputs[:-1]]
         for (weight, bias), given, output in zip(self.layers, self.inputs, self.outputs, strict=True):
             torch.bmm(weight, given, out=output).add_(bias)
             if output is not self.outputs[-1]:

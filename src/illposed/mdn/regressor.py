@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from illposed.core.learner import Learner, Scores, budget_spent, generator
+from illposed.core.precision import full_precision
 from illposed.core.protocol import Figures
 from illposed.core.saved import save_model
 from illposed.mdn.columns import Columns
@@ -114,12 +115,11 @@ class Course(Learner):
         """Settle what depends on the weights as they now are."""
 
     def training_step(self, lesson: Lesson, batch_idx: int) -> Tensor:
-        first, last, kind = self.global_step, self.trainer.max_steps, self.device.type
+        first, last = self.global_step, self.trainer.max_steps
         steps = range(first, first + self.steps_at_once(last))[: last - first if last > 0 else None]
-        precision = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
-        with torch.no_grad(), torch.autocast(kind, enabled=False):  # kernels and mixtures need all their digits
+        with torch.no_grad(), full_precision(self.device) as reduced:  # kernels and mixtures need all their digits
             self._begin_once()
-            return self.learn(self.optimizers(), Stretch(steps, budget_spent(self.trainer), precision))
+            return self.learn(self.optimizers(), Stretch(steps, budget_spent(self.trainer), reduced))
 
     def on_fit_end(self) -> None:
         self._begin_once()

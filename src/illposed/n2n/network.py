@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, interpolate, max_pool2d, pad, pixel_shuffle
 
+from illposed.core.precision import full_precision
 from illposed.n2n.config import PAPER_MULTIPLE
 
 
@@ -118,11 +119,10 @@ class ResidualUNet(nn.Module):
         return image[:, : self.output.out_channels] + self._unet(image) / self.GAIN
 
     def _unet(self, image: Tensor) -> Tensor:
-        kind, skips, stages = image.device.type, [], iter(self.stages)
-        precision = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else image.dtype
-        with torch.autocast(kind, enabled=False):  # rounding the image would hide noise that is faint
+        skips, stages = [], iter(self.stages)
+        with full_precision(image.device) as reduced:  # rounding the image would hide noise that is faint
             x = self.input(image * self.GAIN)
-        x = x.to(precision).contiguous(memory_format=torch.channels_last)  # one channel leaves the layout open
+        x = x.to(reduced).contiguous(memory_format=torch.channels_last)  # one channel leaves the layout open
         for down in self.down:
             skips.append(next(stages)(x))
             x = down(skips[-1])
@@ -168,6 +168,6 @@ class InpaintingUNet(ResidualUNet):
 
 def _blurred(x: Tensor, radius: int) -> Tensor:
     bell = torch.exp(-3 * torch.linspace(-1, 1, 2 * radius + 1, device=x.device) ** 2).expand(x.shape[1], 1, 1, -1)
-    with torch.autocast(x.device.type, enabled=False):
+    with full_precision(x.device):
         x = conv2d(x, bell, padding=(0, radius), groups=len(bell))
         return conv2d(x, bell.mT, padding=(radius, 0), groups=len(bell))

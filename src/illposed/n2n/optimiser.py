@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from illposed.core.precision import full_precision
+
 QUINTIC, ITERATIONS, MOMENTUM = (3.4445, -4.7750, 2.0315), 5, 0.95
 BETAS = (0.9, 0.99)
 
@@ -46,7 +48,7 @@ class MuonAndAdam(torch.optim.Adam):
         for kernel in (each for each in kernels if not self.state[each]):
             self.state[kernel] = {"mean": torch.zeros_like(kernel), "step": torch.zeros(())}  # Adam loads a step
         means, gradients = [self.state[each]["mean"] for each in kernels], [each.grad for each in kernels]
-        with torch.no_grad(), torch.autocast(kernels[0].device.type, enabled=False):
+        with torch.no_grad(), full_precision(kernels[0].device):
             torch._foreach_lerp_(means, gradients, 1 - MOMENTUM)
             torch._foreach_lerp_(gradients, means, MOMENTUM)
             updates = orthogonalised([each.movedim(1, -1).flatten(1) for each in gradients])

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from illposed.core.learner import Learner, Scores, generator, set_learning_rate
+from illposed.core.precision import full_precision
 from illposed.core.protocol import Figures
 from illposed.core.saved import save_model
 from illposed.ptmap.augmentation import augmented
@@ -59,7 +60,7 @@ class BackboneTraining(Learner):
         rows = torch.randperm(len(base[0]), generator=generator(self.seed, ORDER, epoch))[place * size :][:size]
         rows = self.own_share(rows)
         stream, labels = generator(self.seed, AUGMENT, step, self.global_rank, device=self.device), base[1][rows]
-        with torch.autocast(self.device.type, enabled=False):
+        with full_precision(self.device):
             images = augmented(base[0][rows] / 255, config.least_area, config.jitter, stream)
         if spent < config.mixup_from:
             return self._rotation_loss(images, labels)
