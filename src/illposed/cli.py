@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from illposed.core.errors import UserError
-from illposed.lab.interrupts import Interrupted
+from illposed.lab.interrupts import Interrupted, at_once
 from illposed.lab.startup import hasten
 from illposed.lab.terminal import log_to_stderr, print_sections, print_table
 
@@ -74,7 +74,7 @@ def compare(
         list[str], typer.Argument(metavar="RUN_OR_SWEEP...", help="The first is the baseline.", autocompletion=_records)
     ],
     metric: Annotated[list[str] | None, typer.Option(help="In place of the headline metric. May be repeated.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="The HTML file to write.")] = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", help="The HTML file to write.")] = None,
 ) -> None:
     """Show what differs in config, and what that did, with paired intervals."""
     from illposed.lab.comparison import publish_comparison
@@ -113,6 +113,21 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
 
 
 @app.command()
+def sync() -> None:
+    """Copy to MLflow every run and sweep that it lacks. If it is stopped, it goes on from there."""
+    from illposed.lab.outputs import Outputs
+    from illposed.lab.tracking import Mirror
+
+    mirror = Mirror(Outputs.from_environment())
+    with mirror.forgiving():
+        mirror.store.seems_whole()  # a server that never answers is given up on here
+        mirror.sync_all()
+    if not mirror.enabled:
+        raise typer.Exit(1)
+    print("MLflow is up to date.")
+
+
+@app.command()
 def runs(
     filters: Annotated[list[str] | None, typer.Argument(help="KEY=VALUE, such as model.beta=0.5.")] = None,
     state: Annotated[State | None, typer.Option(help="Only runs in this state.")] = None,
@@ -140,7 +155,7 @@ def predict(
     source: Annotated[
         Path, typer.Argument(metavar="INPUT", help="mdn: a table, a scene or a folder of scenes. n2n: images.")
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The file or folder to write.")],
+    output: Annotated[str, typer.Option("--output", "-o", help="The file, or the folder/, to write.")],
     bands: Annotated[
         str | None, typer.Option(help="A GeoTIFF's layers in order, as in _,490,560 (Rrs) or rhow_490,rhow_560.")
     ] = None,
@@ -151,17 +166,20 @@ def predict(
     """Apply a run's model to your files."""
     from illposed.lab.outputs import Outputs
     from illposed.lab.predict import predict
+    from illposed.lab.protection import protecting
 
     options = {"bands": bands, "scale": scale, "offset": offset, "floats": floats or None}
     given = {name: value for name, value in options.items() if value is not None}
-    print(predict(Outputs.from_environment().find(run), source, output, given))
+    record = (outputs := Outputs.from_environment()).find(run)
+    with at_once(), protecting(outputs, [record]):
+        print(predict(record, source, output, given))
 
 
 @app.command()
 def classify(
     labelled: Annotated[Path, typer.Argument(help="A folder of class folders, or a feature file with labels.")],
     unlabelled: Annotated[Path, typer.Argument(help="A folder of images, one image, or a feature file.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The table to write.")],
+    output: Annotated[str, typer.Option("--output", "-o", help="The table to write.")],
     run: Annotated[str | None, typer.Option(help="Use this run's classifier and backbone, and not ptmap/best.")] = None,
     backbone: Annotated[
         str | None, typer.Option(help="A timm or Hugging Face name, or a run. Default: DINOv2.")
@@ -170,24 +188,36 @@ def classify(
 ) -> None:
     """Label items from a few labelled examples of each class."""
     from illposed.lab.outputs import Outputs
-    from illposed.ptmap.classify import classify
+    from illposed.lab.protection import protecting
+    from illposed.lab.registry import refuse_unmarked_own_code
+    from illposed.ptmap.classify import Recorded, classify
 
-    record = Outputs.from_environment().find(run) if run else None
-    model = record.model if record and record.result else None  # `result` refuses a run that is unfinished
-    print(classify(labelled, unlabelled, output, model, backbone, image_size))
+    outputs, recorded = Outputs.from_environment(), None
+    records = [outputs.find(run)] if run else []
+    for record in records:
+        _ = record.result  # refuses a run that is unfinished, or of a newer format
+        refuse_unmarked_own_code(record.model)
+        recorded = Recorded(record.model, record.provenance["data"].get("backbone"))
+    with at_once(), protecting(outputs, records):
+        print(classify(labelled, unlabelled, output, recorded, backbone, image_size))
 
 
 @app.command()
 def report(
     runs: Annotated[list[str], typer.Argument(help=RUN_HELP, autocompletion=_records)],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The HTML file to write.")] = Path("report.html"),
+    output: Annotated[str, typer.Option("--output", "-o", help="The HTML file to write.")] = "report.html",
 ) -> None:
     """Write one HTML page with the metrics and figures of some runs."""
+    from illposed.core.destinations import destination, writing_to
     from illposed.lab.outputs import Outputs
-    from illposed.lab.report import run_section, write_page
+    from illposed.lab.protection import protecting
+    from illposed.lab.report import PAGE_ENDINGS, run_section, write_page
 
-    write_page(output, "illposed runs", [run_section(Outputs.from_environment().find(run)) for run in runs])
-    print(output)
+    outputs, page = Outputs.from_environment(), destination(output, "report.html", PAGE_ENDINGS)
+    records = [outputs.find(run) for run in runs]
+    with protecting(outputs, records), writing_to([page]):
+        write_page(page, "illposed runs", list(map(run_section, records)))
+    print(page)
 
 
 @app.command()
@@ -222,8 +252,6 @@ def clean(
 def main() -> None:
     hasten()
     os.environ["ILLPOSED_COMMAND"] = shlex.join(["illposed", *sys.argv[1:]])
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     log_to_stderr()
     try:
         if sys.argv[1:2] == ["run"]:  # Hydra parses these, and building Typer's commands would only delay it
@@ -236,6 +264,8 @@ def main() -> None:
         if os.environ.get("ILLPOSED_DEBUG"):
             raise
         sys.exit(f"error: {error}")
+    except MemoryError:
+        sys.exit("error: This machine ran out of memory. Use smaller inputs, or a smaller model.")
     except (Interrupted, KeyboardInterrupt):
         print("Stopped. Repeat the command to continue.", file=sys.stderr)
         sys.exit(130)

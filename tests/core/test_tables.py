@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from illposed.core.errors import UserError
-from illposed.core.table_files import as_text, read_table, write_table
+from illposed.core.table_files import read_table
+from illposed.core.table_writing import as_text, write_table
 from illposed.core.tables import from_frame
 
 CLEAN = "id,Rrs_443,Chla\n007,0.0012,1250.5\n008,-0.0003,2\n009,1e-3,\n"

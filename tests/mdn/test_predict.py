@@ -29,7 +29,8 @@ def test_every_complete_row_gets_an_estimate_and_every_other_a_reason(cli, small
 
     cli("predict", run.id[:5], "out/estimates.csv", "-o", "again.csv")
     assert {"input_flag", "flag"} <= set(read_text_table("again.csv"))
-    pd.concat([table[9:], table[9:10].assign(station="Average")]).to_csv("footed.csv", index=False)
+    means = pd.read_csv(lakes)[9:].filter(like="Rrs").mean().to_frame().T
+    pd.concat([table[9:], means.assign(station="Average")]).to_csv("footed.csv", index=False)
     assert "Estimated 141 of 142" in cli("predict", run.id, "footed.csv", "-o", "again.csv").out
     assert cli("predict", run.folder, "new.csv", "-o", "./new.csv").refused("overwrite")
     table.drop(columns="Rrs_665").to_csv("short.csv")

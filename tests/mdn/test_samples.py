@@ -59,7 +59,7 @@ def test_dropped_rows_are_counted_by_cause():
     frame.loc[:2, "Chla"], frame.loc[3, "Chla"], frame.loc[4:5, "Rrs_490"] = "<0.5", 0, None
     notes = "\n".join(samples_of(frame).notes)
     assert all(
-        part in notes for part in ("3 cells that are not numbers", "1 values of 0", "Dropped 4 rows", "Dropped 2 rows")
+        part in notes for part in ("3 cells that are not numbers", "1 values of 0", "Dropped 3 rows", "Dropped 2 rows")
     )
 
 
@@ -119,8 +119,9 @@ def test_a_test_file_that_repeats_training_rows_is_labelled():
 def test_a_small_table_is_cross_validated_by_group_and_then_used_whole(seed, groups):
     frame = LAKES.assign(lake=np.random.default_rng(seed).permutation(100) % groups)
     samples = samples_of(frame, group="lake", seed=seed, folds=None, val_fraction=0.0)
-    assert (len(samples.train), len(samples.test), len(samples.folds())) == (100, 100, min(groups, 5))
-    for fold, train in enumerate(samples.folds()):
+    assert (len(samples.train), len(samples.test), len(samples.folds)) == (100, 100, min(groups, 5))
+    for fold, each in samples.folds.items():
+        train = each.rows
         tested = samples.test[samples.test.fold == fold]
         assert len(train) + len(tested) == 100
         assert not set(train.group) & set(tested.group)

@@ -94,8 +94,8 @@ def test_local_global_and_combined_models_share_folds_and_never_borrow_the_users
     )
     assert [len(each.train) for each in (local, alone, both)] == [150, 295, 445]
     assert local.test.item.tolist() == alone.test.item.tolist() == both.test.item.tolist()
-    assert (both.test.fold.tolist(), alone.folds()) == (local.test.fold.tolist(), [])
-    assert [len(rows) - 295 for rows in both.folds()] == [len(rows) for rows in local.folds()]
+    assert (both.test.fold.tolist(), alone.folds) == (local.test.fold.tolist(), {})
+    assert [len(fold.rows) - 295 for fold in both.folds.values()] == [len(fold.rows) for fold in local.folds.values()]
     assert alone.train.x[:, 0] == pytest.approx(np.pi * gloria.Rrs_443[5:])
 
 

@@ -9,6 +9,10 @@ class UserError(ValueError):
     """Its message names the cause and the remedy, so the command line shows it without a traceback."""
 
 
+class ChangedError(UserError):
+    """An input or some code changed while it was in use, so the result belongs to neither version of it."""
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Around the import of an optional dependency."""
@@ -30,3 +34,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(word.casefold(), spellings, n=1):
         return f"Did you mean {spellings[nearest[0]]}?"
     return f"Choose from: {listing(spellings.values(), most=30)}."
+
+
+def readable(text: str) -> str:
+    """With the bytes of a file name that are not UTF-8 spelled out, as in caf\\xe9, so that any format can hold it."""
+    return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")

@@ -4,7 +4,9 @@ import importlib
 from typing import Any
 
 import pytorch_lightning as pl
+import torch
 import yaml
+from pytorch_lightning.utilities.seed import isolate_rng
 
 from illposed.core.errors import UserError, suggestion
 from illposed.core.learner import Data, Learner, quiet_lightning
@@ -34,9 +36,11 @@ def fit(model: ModelConfig, data: DataConfig | Data, seed: int = 0, **trainer: A
     if not isinstance(model, TrainedModelConfig):
         raise UserError("This model is not trained. Its `build` gives it ready to use.")
     data = data if isinstance(data, Data) else data.build()
-    module = model.build(data, seed)
     quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
     budget = {"max_epochs": -1, "max_steps": -1 if trainer.get("max_time") else model.steps}
     options: dict[str, Any] = {"devices": 1, "limit_val_batches": 0, **quiet, **budget, **trainer}
-    pl.Trainer(**options).fit(module, datamodule=data)
+    with isolate_rng():  # the seed decides all that is random here, and leaves the caller's own streams alone
+        torch.manual_seed(seed)
+        module = model.build(data, seed)
+        pl.Trainer(**options).fit(module, datamodule=data)
     return module.eval()

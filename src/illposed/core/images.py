@@ -1,6 +1,6 @@
 """Image files, read and written with their bit depth, axes and pixel size."""
 
-import logging
+import math
 import warnings
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,13 +12,11 @@ import tifffile
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from illposed.core.errors import UserError, listing
-from illposed.core.files import IMAGE_SUFFIXES, image_files, replacing, visible_files
-from illposed.core.limits import ARRAY_BYTES, check_size
+from illposed.core.files import IMAGE_SUFFIXES, image_files, name_passed_over, replacing
+from illposed.core.limits import ARRAY_BYTES, check_claim, check_size
 from illposed.core.tiffs import options_of, write_tiff
 
-log = logging.getLogger(__name__)
 TIFF_SUFFIXES, JPEG_SUFFIXES = {".tif", ".tiff"}, {".jpg", ".jpeg", ".jfif"}
-UNREAD_SUFFIXES = {".heic", ".heif", ".avif", ".gif", ".jp2", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf"}
 MOST_CHANNELS = 8
 ORIENTATION, FLIPS = 274, {2: (-2,), 3: (-3, -2), 4: (-3,), 6: (-2,), 7: (-3, -2), 8: (-3,)}
 UNREADABLE = (OSError, ValueError, SyntaxError, IndexError, RuntimeError, tifffile.TiffFileError)
@@ -69,15 +67,11 @@ class Picture:
 
 
 def find_images(path: Path) -> list[Path]:
-    warn_of_unread(path)
-    if not (files := image_files(path)):
-        raise UserError(f"There is no image in {path}. These types are read: {listing(sorted(IMAGE_SUFFIXES))}.")
+    files, types = image_files(path), listing(sorted(IMAGE_SUFFIXES))
+    name_passed_over(path, files, f"visible {types} files")
+    if not files:
+        raise UserError(f"There is no image in {path}. These types are read: {types}.")
     return files
-
-
-def warn_of_unread(path: Path) -> None:
-    if skipped := [file.name for file in visible_files(path) if file.suffix.lower() in UNREAD_SUFFIXES]:
-        log.warning("Passed over in %s, for their type: %s. Save them as PNG or JPEG.", path, listing(skipped, most=3))
 
 
 def intensity_range(pixels: np.ndarray) -> tuple[float, float]:
@@ -128,6 +122,7 @@ def _read_with_pillow(path: Path) -> Picture:
         path.open("rb") as stream,  # given a name, Pillow maps the file, and scrambles a TIFF that must be turned
         Image.open(stream) as file,
     ):
+        check_claim(path, file.width * file.height * len(file.getbands()))
         options = {key: file.info[key] for key in ("dpi", "icc_profile") if file.info.get(key)}
         if file.format == "PNG" and file.mode != "I;16" and ";16" in str(file.tile[0].args):
             pixels = imagecodecs.png_decode(path.read_bytes())  # Pillow would keep 8 of the 16 bits
@@ -150,7 +145,10 @@ def _read_tiff(path: Path) -> Picture:
         if not (images := [each for each in file.series if not each.keyframe.is_reduced]):  # less thumbnails
             raise ValueError("it has no pages")
         page, series = images[0].keyframe, images[0]
-        check_size(path, ARRAY_BYTES, sum(each.nbytes for each in images))
+        check_size(path, ARRAY_BYTES, claimed := sum(each.nbytes for each in images))
+        check_claim(path, claimed, *[1] if page.compression == tifffile.COMPRESSION.NONE else [])
+        if len(page.dataoffsets) < math.prod(page.chunked):
+            raise ValueError("its header claims more strips or tiles than it holds")
         if len(images) > 1:
             if len({each.shape for each in images}) > 1:
                 raise ValueError(f"it holds {len(images)} images of different sizes")
@@ -181,17 +179,21 @@ def _is_for_pillow(page: Any) -> bool:
 
 def write_picture(picture: Picture, path: Path) -> None:
     suffix = path.suffix.lower()
+    check_holds(picture, path)
     with replacing(path) as draft:
         if suffix in TIFF_SUFFIXES and (picture.is_tiff or picture.pixels.dtype != np.uint8):
             _write_tiff(picture, draft)
-        elif suffix not in (fitting := _suffixes_that_hold(picture)):
-            raise UserError(f"{path.name} cannot hold this image. End its name with {listing(fitting)}.")
         elif picture.pixels.dtype == np.uint8 or picture.pixels.shape[-1] == 1:
             lossy = {"quality": 98, "subsampling": 0} if suffix in JPEG_SUFFIXES else {"lossless": True}
             pixels = picture.upright if picture.pixels.shape[-1] > 1 else picture.upright[..., 0]
             Image.fromarray(pixels).save(draft, **picture.options if not picture.is_tiff else {}, **lossy)
         else:
             draft.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(picture.upright)))
+
+
+def check_holds(picture: Picture, path: Path) -> None:
+    if path.suffix.lower() not in (fitting := _suffixes_that_hold(picture)):
+        raise UserError(f"{path.name} cannot hold this image. End its name with {listing(fitting)}.")
 
 
 def _suffixes_that_hold(picture: Picture) -> list[str]:

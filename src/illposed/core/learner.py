@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import logging
 import warnings
@@ -20,6 +21,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from illposed.core.errors import UserError
 from illposed.core.precision import full_precision
+from illposed.core.protocol import ModelConfig
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,6 +37,8 @@ class Data(pl.LightningDataModule):
     The whole training set stays on the device and is the "batch" of every step. The module draws from it by step
     number, so a resumed run needs no loader state, and no time goes on collating or copying.
     """
+
+    reads_late = True  # False if no input file is read once this is made: an edit during the run is then harmless
 
     def __init__(self, train: Any, val: Iterable[Any] | None, test: Iterable[Any], notes: Iterable[str] = ()) -> None:
         super().__init__()
@@ -90,6 +94,20 @@ class Learner(pl.LightningModule, ABC):
             raise UserError(f"A batch of {len(batch)} cannot be shared equally. Change it, or trainer.devices.")
         return batch.chunk(self.trainer.world_size)[self.global_rank]
 
+    def own_code(self) -> str | None:
+        """The first class in this model that comes from outside illposed, and so cannot be rebuilt from a manifest."""
+        configs = [each.config for each in self.modules() if hasattr(each, "config")]
+        # A schema that only changes defaults builds the same model as its parent.
+        classes: list[type] = [
+            each
+            for config in configs
+            for each in type(config).__mro__
+            if issubclass(each, ModelConfig) and _adds_code_or_keys(each)
+        ]
+        classes += [type(each) for each in self.modules()]
+        foreign = (each for each in classes if each.__module__.partition(".")[0] not in ("illposed", "torch"))
+        return next((f"{each.__module__}.{each.__qualname__}" for each in foreign), None)
+
     def figures(self, data: Any, scores: pd.DataFrame) -> Figures:
         return {}
 
@@ -99,6 +117,12 @@ class Learner(pl.LightningModule, ABC):
     def test_step(self, batch: Any, batch_idx: int) -> Scores:
         with full_precision(self.device):  # reduced precision is for training only
             return self.score(batch)
+
+
+def _adds_code_or_keys(schema: type[ModelConfig]) -> bool:
+    inherited = {key for parent in schema.__bases__ for key in getattr(parent, "model_fields", ())}
+    has_code = any(inspect.isfunction(value) or isinstance(value, property) for value in vars(schema).values())
+    return has_code or set(schema.model_fields) != inherited
 
 
 @contextmanager

@@ -18,7 +18,16 @@ def located(path: str | Path) -> Path:
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
 
 
+def real(path: Path) -> Path:
+    """With every link followed. Unlike pathlib's, this does not raise at a link to itself."""
+    return Path(os.path.realpath(path))
+
+
 def check_exists(path: Path) -> None:
+    if path.is_symlink() and not path.exists():
+        raise UserError(f"{path} is a link that leads to no file or folder. Give the place that it should lead to.")
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise UserError(f"{path} is a pipe or a device, which cannot be read twice. Save its content in a file.")
     if not path.exists():
         raise UserError(f"There is no file or folder at {path}. Check the spelling and the working folder.")
 

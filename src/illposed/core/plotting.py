@@ -5,6 +5,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from illposed.core.errors import readable
+
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#777777"
 
 
@@ -27,4 +29,4 @@ def label_logarithms(axis: Any) -> None:
 
 def plain(text: str) -> str:
     """Users' text, kept from being read as mathematics."""
-    return text.replace("$", r"\$")
+    return readable(text).replace("$", r"\$")

@@ -6,15 +6,17 @@ A config's `_target_` names a `DataConfig` or a `ModelConfig`: the class is the 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
+from illposed.core.errors import UserError
 from illposed.core.files import visible_files
-from illposed.core.places import located
+from illposed.core.memory import Sizes
+from illposed.core.places import check_exists, located
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,8 +32,10 @@ def _as_text(value: Any) -> Any:
 
 def _existing(path: Path) -> Path:
     path = located(path)
-    if not path.exists():
-        raise ValueError(f"there is no file or folder at {path}. Check the spelling and the working folder")
+    try:
+        check_exists(path)
+    except UserError as error:
+        raise ValueError(str(error).replace("There", "there", 1).removesuffix(".")) from None
     return path
 
 
@@ -92,6 +96,7 @@ class Method:
 class DataConfig(Schema, ABC):
     method: ClassVar[Method]
     embedded: ClassVar[bool] = False
+    split_keys: ClassVar[Collection[str]] = ("seed", "val_fraction", "test_fraction", "folds", "split", "group")
 
     seed: Seed = 0
 
@@ -106,6 +111,18 @@ class DataConfig(Schema, ABC):
     def fetch(self) -> None:
         """Download what `inputs` does not, such as weights. A cluster's nodes are often offline."""
 
+    def as_recorded(self, digests: Mapping[str, str]) -> Self:
+        """These data, with any name that has since been given to something else turned back to what a run read."""
+        return self
+
+    def moves_split(self, key: str) -> bool:
+        """Whether this key has a say in which items are held out. A search may not vary it."""
+        return key in self.split_keys or (key in self.inputs() and key.endswith("path"))
+
+    def memory(self) -> float:
+        """The bytes that the keys alone call for, apart from the size of any file."""
+        return 0
+
     def for_search(self) -> Self:
         """These data, with something set aside for validation if they have nothing yet."""
         return self
@@ -119,6 +136,10 @@ class ModelConfig(Schema, ABC):
     trains_in_bfloat16: ClassVar[bool] = False
     trains_in_parallel: ClassVar[bool] = False
     notes: ClassVar[tuple[str, ...]] = ()
+
+    def memory(self, sizes: Sizes) -> float:
+        """About the most bytes in use. `sizes` is what the data announce, and is empty until they have been read."""
+        return 0
 
     @abstractmethod
     def build(self, data: Any, seed: int) -> Learner: ...

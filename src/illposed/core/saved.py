@@ -30,6 +30,15 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
+def refuse_own_code(own_code: str | None) -> None:
+    """The built-in class would load the same weights without complaint, and give other answers."""
+    if own_code:
+        raise UserError(
+            f"This model was made by your own {own_code}, and the code that a record names is never imported. "
+            "Build it in Python, and give it its weights with illposed.core.saved.load_weights."
+        )
+
+
 def read_weights(folder: Path) -> dict[str, Tensor]:
     from safetensors import SafetensorError
     from safetensors.torch import load
@@ -40,7 +49,8 @@ def read_weights(folder: Path) -> dict[str, Tensor]:
         raise UserError(f"{folder / WEIGHTS} is damaged ({error}). Restore it from a copy, or train again.") from error
 
 
-def load_weights(module: nn.Module, folder: Path) -> None:
+def load_weights(module: nn.Module, folder: Path | str) -> None:
+    folder = Path(folder)
     weights = read_weights(folder)
     try:
         module.load_state_dict(weights)

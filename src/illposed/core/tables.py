@@ -2,14 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from illposed.core.errors import UserError, suggestion
+from illposed.core.errors import UserError, listing, suggestion
 
 MISSING_WORDS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "."]
 FILL_VALUES = [-999.0, -9999.0]
@@ -23,28 +27,70 @@ TYPESET = {0x2212: "-"} | {0xFEE0 + ord(plain): plain for plain in "0123456789+-
 SWAP_MARKS = str.maketrans(",.", ".,")
 
 
+# At the end of a name: in brackets, unless that is a number or says what else the column holds; or a concentration.
+UNIT = re.compile(
+    r"\s*[(\[](?![\d\s.,]*(?:nm)?[)\]]|(?:sd|se|std|stdev|err|error|unc|flag|qc|min|max|log\w*|ln|pred\w*)\b)[^()\[\]]+[)\]]$"
+    r"|[ .,]+(?:[mun\u03bc]?g[ ./]*(?:per )?(?:l|m3|m.3|l.1)|ppm|ppb|ntu|fnu)\.?$"
+)
+
+
 @dataclass(frozen=True)
 class Table:
     cells: pd.DataFrame
     source: str = "the table"
     separator: str = ","
     encoding: str = "utf-8"  # to write it in
-    notes: tuple[str, ...] = ()  # of rows that were dropped in reading it
+    notes: tuple[str, ...] = ()  # of all that was chosen, dropped or rearranged in reading it
+    types: Mapping[str, pa.DataType] = field(default_factory=dict)  # of a Parquet file's columns, to write them back
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return list(self.cells.columns)
 
     def find(self, name: str) -> str:
-        """The column's own spelling. Letter case and spacing count only where they tell two columns apart."""
-        matches = [own for own in self.names if own == name] or [
-            own for own in self.names if spelling(own) == spelling(name)
-        ]
+        """The column's own name. Case, punctuation and a unit count only where they tell two columns apart."""
+        matches = self._matches(name)
         if not matches:
-            raise UserError(f"{self.source} has no column {name!r}. {suggestion(name, self.names)}")
+            hint = suggestion(name, self.names)
+            raise UserError("\n".join([f"{self.source} has no column {name!r}. {hint}", *self.notes]))
+        if len(set(matches)) > 1:
+            raise UserError(f"In {self.source}, {name!r} could be {listing(map(repr, matches))}. Name one in full.")
         if len(matches) > 1:
             raise UserError(f"{self.source} has {len(matches)} columns called {name!r}. Rename all but one.")
         return matches[0]
+
+    def has(self, name: str) -> bool:
+        return bool(self._matches(name))
+
+    def find_all(self, names: Iterable[str]) -> list[str]:
+        """A note of the columns that were found under another name, if any. No column may stand for two names."""
+        found = {name: self.find(name) for name in names}
+        for own, count in Counter(found.values()).items():
+            if count > 1:
+                wanted = listing(repr(name) for name in found if found[name] == own)
+                raise UserError(f"Column {own!r} of {self.source} could be any of {wanted}. Give each its own column.")
+        pairs = [f"{own!r} as {name}" for name, own in found.items() if spelling(own) != spelling(name)]
+        return [f"Read {listing(pairs, most=8)}"] if pairs else []
+
+    def with_notes(self, *notes: str) -> "Table":
+        return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
+
+    def _matches(self, name: str) -> list[str]:
+        exact, by_spelling, by_stem = self._indexes
+        if matches := exact.get(name) or by_spelling.get(spelling(name)):
+            return matches
+        stem, unit = _stem_and_unit(name)
+        alike = by_stem.get(stem, []) if stem else []
+        same_unit = [own for own in alike if _stem_and_unit(own)[1] == unit]
+        return same_unit or [own for own in alike if not (unit and _stem_and_unit(own)[1])]
+
+    @cached_property
+    def _indexes(self) -> list[dict[str, list[str]]]:
+        indexes: list[dict[str, list[str]]] = [{}, {}, {}]
+        for name in self.names:
+            for index, key in zip(indexes, (name, spelling(name), _stem_and_unit(name)[0]), strict=True):
+                index.setdefault(key, []).append(name)
+        return indexes
 
     def renamed(self, names: dict[str, str]) -> "Table":
         return replace(self, cells=self.cells.rename(columns=names))
@@ -62,7 +108,11 @@ class Table:
         return self.text(name).map(lambda cell: spelling(cell).removesuffix(".")).to_numpy(str)
 
     def is_missing(self, name: str) -> np.ndarray:
-        return self.text(name).str.lower().isin(MISSING_WORDS).to_numpy() | np.isin(self._parse(name), FILL_VALUES)
+        values = self._parse(name)
+        missing = np.isin(values, FILL_VALUES)
+        if (are_words := np.isnan(values)).any():
+            missing[are_words] = self.text(name)[are_words].str.lower().isin(MISSING_WORDS).to_numpy()
+        return missing
 
     def numbers(self, name: str) -> np.ndarray:
         """The column as floats: NaN where a cell is empty, a fill value or not a number."""
@@ -73,7 +123,7 @@ class Table:
         """The columns that are mostly numbers, less identifiers: known by name, leading zeros, or counting the rows."""
         measured = []
         for place, name in enumerate(self.names):
-            if IDENTIFIER.search(name) or self.text(name).str.fullmatch("0[0-9]+").any():
+            if IDENTIFIER.search(name) or self.cells[self.find(name)].str.fullmatch(r"\s*0[0-9]+\s*").any():
                 continue
             values = self.numbers(name)
             values = values[np.isfinite(values)]
@@ -93,6 +143,24 @@ class Table:
         return max(votes, key=votes.__getitem__) if any(votes.values()) else ""
 
     def _parse(self, name: str) -> np.ndarray:
+        if (own := self.find(name)) not in self._parsed:
+            self._parsed[own] = self._plain_numbers(own)
+        return self._parsed[own]
+
+    @cached_property
+    def _parsed(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def _plain_numbers(self, name: str) -> np.ndarray:
+        """Most columns need no tidying, and Arrow alone reads those ten times as fast."""
+        if self.decimal != ",":
+            with suppress(pa.ArrowInvalid):
+                cells = pa.array(self.cells[name])
+                filled = pc.if_else(pc.equal(cells, ""), None, cells)
+                return filled.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return self._tidied_numbers(name)
+
+    def _tidied_numbers(self, name: str) -> np.ndarray:
         text = _tidy(self.text(name))
         if text.str.contains(",", regex=False).any() or self.decimal == ",":
             if self._decimal_of(text, name) == ",":
@@ -114,6 +182,16 @@ class Table:
 def spelling(name: str) -> str:
     """Equal for names that differ only in case, spacing or composition."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+
+
+def _stem_and_unit(name: str) -> tuple[str, str]:
+    """`Chl-a (mg/L)` gives chla and mgl. What parts two digits stays, so that x_1_2 is not x_12."""
+    whole = spelling(name)
+    stem = UNIT.sub("", whole)
+    stem, unit = (
+        re.sub(r"(?<!\d)[ .()\[\]/-]|[ .()\[\]/-](?!\d)", "", part) for part in (stem, whole.removeprefix(stem))
+    )
+    return stem, unit.replace("\u03bc", "u")
 
 
 def _tidy(text: pd.Series) -> pd.Series:

@@ -31,7 +31,7 @@ def mirror_of_one_run(outputs: Outputs, enabled: bool, experiment: str | None) -
             yield _Apart(outputs, helper)
 
 
-def _serve(leader: Leader) -> None:
+def serve(leader: Leader) -> None:
     log_to_stderr()
     root, experiment = leader.order
     mirror = Mirror(Outputs(Path(root)), True, experiment)
@@ -40,7 +40,3 @@ def _serve(leader: Leader) -> None:
     while True:
         mirror.sync(mirror.outputs.run(leader.messages.get()))
         leader.answer(mirror.enabled)
-
-
-if __name__ == "__main__":
-    _serve(Leader())

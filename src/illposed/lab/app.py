@@ -11,6 +11,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from illposed.core.errors import UserError, needs_extra
+from illposed.lab.forcing import set_force
 from illposed.lab.overrides import (
     CONF,
     choices,
@@ -30,6 +31,7 @@ HELP = """Train and test one configuration, or several with -m.
   illposed run experiment=n2n data=n2n/images data.path=photos trainer.max_time=00:00:02:00
   illposed run -m experiment=ptmap model.beta=0.25,0.5,1 data.shots=1,5
 
+A finished run is found, and --force computes it again.
 Hydra's own options are listed by --hydra-help. Choose from each group as group=choice:
 
 {groups}
@@ -40,7 +42,8 @@ Set any key as key=value. Choose an experiment to see its own keys here:
 
 def run_app(arguments: list[str]) -> None:
     refuse_shadowing(arguments)
-    options, overrides = split_options(arguments)
+    set_force("--force" in arguments)
+    options, overrides = split_options([each for each in arguments if each != "--force"])
     if {"-h", "--help"} & set(options):  # Hydra takes seconds to list the groups
         _print_help(config_folder(arguments))
         options = [each for each in options if each not in ("-h", "--help", "-m", "--multirun")] + ["--cfg", "job"]

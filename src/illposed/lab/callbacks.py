@@ -75,8 +75,8 @@ class Curves(pl.Callback):
 class Checkpoints(pl.Callback):
     """Saves every few seconds, less often if saving is slow, and when asked to stop."""
 
-    def __init__(self, run: Run, on_saved: Callable[[], None]) -> None:
-        self.path, self.on_saved = run.checkpoint, on_saved
+    def __init__(self, run: Run, before_saving: Callable[[], None], on_saved: Callable[[], None]) -> None:
+        self.path, self.before_saving, self.on_saved = run.checkpoint, before_saving, on_saved
         self.due = time.perf_counter() + CHECKPOINT_SECONDS
 
     def readable(self) -> Path | None:
@@ -91,6 +91,7 @@ class Checkpoints(pl.Callback):
 
     def save(self, trainer: pl.Trainer, then: Callable[[], None] = lambda: None) -> None:
         started = time.perf_counter()
+        self.before_saving()
         with replacing(self.path) as draft:
             trainer.save_checkpoint(draft, weights_only=False)
         then()

@@ -1,19 +1,22 @@
 """`illposed clean`: what takes up room, and deleting it."""
 
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import Timeout
+from filelock import FileLock, Timeout
 
 from illposed.core.errors import UserError
-from illposed.core.hashing import content_digest
+from illposed.core.files import DRAFT, remove_abandoned_drafts
+from illposed.core.hashing import file_digest
+from illposed.lab.forcing import FOLDER as FORCED
 from illposed.lab.outputs import Outputs
 from illposed.lab.record import Run
-from illposed.lab.source import PACKAGE, source_digest
+from illposed.lab.source import place_of, source_digest
 from illposed.lab.tracking import Mirror
 
-CACHES = ("features", "hydra", "machines")
+CACHES = ("backbones", "features", "hydra", "machines", "progress", "source")
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,8 @@ class Leftover:
 
 def leftovers(outputs: Outputs) -> list[Leftover]:
     found = []
-    for run in outputs.runs():
+    attempts = [Run(file.parent) for file in outputs.root.glob(f"{FORCED}/*/status.json")]
+    for run in (*outputs.runs(), *attempts):
         try:
             if run.state in ("failed", "interrupted"):
                 resumable = "its command would continue it" if run.checkpoint.exists() else "no checkpoint"
@@ -46,16 +50,16 @@ def leftovers(outputs: Outputs) -> list[Leftover]:
 
 
 def delete(leftover: Leftover, outputs: Outputs, mirror: Mirror) -> bool:
-    """False if the run has been taken up again in the meantime."""
+    """False if it is in use, or the run has been taken up again in the meantime."""
     if leftover.kind == "cache":
-        shutil.rmtree(leftover.folder)
-        return True
+        return _empty_cache(leftover.folder)
     run = Run(leftover.folder)
     try:
         with outputs.lock(run.id).acquire(timeout=1):
             if run.is_finished and leftover.kind != "stale":
                 return False
-            mirror.forget(run)
+            if run == outputs.run(run.id):
+                mirror.forget(run)
             (run.folder / "result.json").unlink(missing_ok=True)  # first, so that half a run never looks finished
             (run.folder / "status.json").unlink()
             shutil.rmtree(run.folder)
@@ -64,18 +68,39 @@ def delete(leftover: Leftover, outputs: Outputs, mirror: Mirror) -> bool:
     return True
 
 
+def _empty_cache(folder: Path) -> bool:
+    """An entry goes only under its own lock, which whoever is making or reading it holds."""
+    is_emptied = True
+    for entry in sorted(folder.iterdir()):
+        if entry.suffix == ".lock":
+            try:
+                with FileLock(entry, timeout=0.1):
+                    for file in folder.glob(f"{entry.stem}.*"):
+                        if file != entry:
+                            file.unlink()
+                    with suppress(OSError):  # Windows keeps a file that is open
+                        entry.unlink()
+            except Timeout:
+                is_emptied = False
+        elif entry.is_dir():
+            shutil.rmtree(entry)
+        elif not DRAFT.fullmatch(entry.name) and not entry.with_suffix(".lock").exists():
+            entry.unlink(missing_ok=True)
+    remove_abandoned_drafts(folder)
+    if is_emptied:
+        with suppress(OSError):  # something has been added meanwhile
+            folder.rmdir()
+    return is_emptied
+
+
 def _changed_since(run: Run) -> str | None:
     """Our own code, or an input file, that no longer is what the run had: its command would now make another run."""
     origin = run.provenance
     for name, digest in origin["source"].items():
-        package, *parts = name.split(".")
-        if package == PACKAGE.name and all(part.isidentifier() for part in parts):
-            place = PACKAGE.joinpath(*parts)
-            place = place if place.is_dir() else place.with_suffix(".py")
-            if not place.exists() or source_digest(place) != digest:
-                return f"the code of {name}"
+        if (place := place_of(name)) and (not place.exists() or source_digest(place) != digest):
+            return f"the code of {name}"
     for key, digest in origin["data"].items():
         path = Path(run.config["data"].get(key) or ".")
-        if path.is_file() and content_digest(path, [path]) != digest:
+        if path.is_file() and file_digest(path) != digest:
             return path.name
     return None

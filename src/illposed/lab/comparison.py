@@ -2,22 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from pathlib import Path
 
+from illposed.core.destinations import destination, writing_to
 from illposed.core.errors import UserError
 from illposed.core.hashing import digest_of
 from illposed.lab.arms import Arm, Measured, arms_of
 from illposed.lab.outputs import Outputs
+from illposed.lab.protection import protecting
 from illposed.lab.provenance import command_line
-from illposed.lab.record import Run
-from illposed.lab.report import run_figures, write_page
+from illposed.lab.report import PAGE_ENDINGS, run_figures, write_page
 from illposed.lab.sections import Bold, Section
 from illposed.lab.statistics import Estimate, estimate, holm, over_seeds
 from illposed.lab.terminal import print_sections
 
 MOST_METRICS = 16
-CAVEATS = ("Simulated", "Embedded", "Pretrained", "Overlap", "Estimated", "Budget", "Noise")
 
 
 def decimals(found: Estimate) -> int:
@@ -111,28 +111,35 @@ def overview(arms: Sequence[Arm]) -> Section:
     )
 
 
-def caveats(runs: Sequence[Run]) -> list[str]:
-    """The notes that must stand wherever a figure does."""
-    notes = (note for run in runs for note in run.result["notes"])
-    return list(dict.fromkeys(note for note in notes if note.startswith(CAVEATS)))
+def caveats(arms: Sequence[Arm]) -> list[str]:
+    """Those of every run. One that does not hold for all says whose it is."""
+    holders: dict[str, list[str]] = {}
+    for arm in arms:
+        for caveat in (caveat for run in arm.runs for caveat in run.caveats):
+            holders.setdefault(caveat, []).append(arm.label)
+    labels = {arm.label for arm in arms}
+    return [
+        text if set(own) == labels else f"{text} ({'; '.join(dict.fromkeys(own))})" for text, own in holders.items()
+    ]
 
 
 def comparison_sections(arms: Sequence[Arm], keys: Sequence[str] = ()) -> list[Section]:
     if not arms:
         return []
-    labels = caveats([arm.runs[0] for arm in arms])
+    labels = caveats(arms)
     return [*compare(arms, keys), overview(arms), *[Section("What the figures rest on", notes=labels)] * bool(labels)]
 
 
-def publish_comparison(outputs: Outputs, references: Sequence[str], keys: Sequence[str], page: Path | None) -> None:
-    arms = arms_of([outputs.find_either(reference) for reference in references])
-    if not arms:
+def publish_comparison(outputs: Outputs, references: Sequence[str], keys: Sequence[str], typed: str | None) -> None:
+    records = [outputs.find_either(reference) for reference in references]
+    if not (arms := arms_of(records)):
         raise UserError("None of those has a finished run to compare.")
-    sections = comparison_sections(arms, [key if key.startswith("test/") else f"test/{key}" for key in keys])
-    page = (
-        page or outputs.root / "comparisons" / f"{digest_of([[run.id for arm in arms for run in arm.runs], keys])}.html"
-    )
-    figures = run_figures({arm.label: arm.runs[0] for arm in arms})
-    write_page(page, "Comparison", [*sections, Section(command=command_line()), *figures])
+    runs = [run for arm in arms for run in arm.runs]
+    own_page = outputs.root / "comparisons" / f"{digest_of([[run.id for run in runs], keys])}.html"
+    page = destination(typed, "comparison.html", PAGE_ENDINGS) if typed else own_page
+    with protecting(outputs, [*records, *runs]), writing_to([page]) if typed else nullcontext():
+        sections = comparison_sections(arms, [key if key.startswith("test/") else f"test/{key}" for key in keys])
+        figures = run_figures({arm.label: arm.runs[0] for arm in arms})
+        write_page(page, "Comparison", [*sections, Section(command=command_line()), *figures])
     print_sections(sections)
     print(f"\nReport: {page}")

@@ -1,17 +1,22 @@
 """A composed config, checked against its schemas before any work starts."""
 
-import importlib
+import importlib.util
+import sys
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator, PositiveInt, ValidationError
+from pydantic import BeforeValidator, Field, PositiveInt, ValidationError
 
+from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError, suggestion
 from illposed.core.protocol import DataConfig, Method, ModelConfig, Schema, Seed, Text, TrainedModelConfig
+from illposed.lab.source import watch_imports
 
 SchemaType = TypeVar("SchemaType", bound=Schema)
+LONGEST = timedelta(days=3650)
 
 
 def duration(text: str) -> timedelta:
@@ -21,13 +26,16 @@ def duration(text: str) -> timedelta:
 
 def _check_duration(text: Any) -> str:
     parts = str(text).split(":")
-    if len(parts) != 4 or not all(part.isdecimal() for part in parts) or not duration(text):
+    is_formed = len(parts) == 4 and all(part.isdecimal() for part in parts)
+    if is_formed and (max(map(len, parts)) > 8 or duration(text) > LONGEST):
+        raise ValueError(f"{text} is longer than the limit of {LONGEST.days:,} days. For no limit in time, give null")
+    if not is_formed or not duration(text):
         raise ValueError(f"write a time as DD:HH:MM:SS, such as 00:00:02:00 for two minutes, and not as {text}")
     return text
 
 
 class TrainerConfig(Schema):
-    max_steps: PositiveInt | None = None
+    max_steps: Annotated[int, Field(gt=0, le=10**12)] | None = None
     max_time: Annotated[str, BeforeValidator(_check_duration)] | None = None
     accelerator: Literal["auto", "cpu", "cuda", "gpu", "mps"] = "auto"
     devices: PositiveInt = 1
@@ -84,14 +92,14 @@ class Job:
         return [*["fit"] * self.trains, "validate", *["test"] * self.tests]
 
     @property
-    def budget_note(self) -> str | None:
+    def budget_note(self) -> Caveat | None:
         if not isinstance(self.model, TrainedModelConfig):
             return None
         if (self.trainer.max_steps, self.trainer.max_time) == (self.model.steps, None):
             return None
         steps = f"{self.trainer.max_steps:,} steps" if self.trainer.max_steps else None
         given = " or ".join(filter(None, [steps, self.trainer.max_time and str(duration(self.trainer.max_time))]))
-        return f"Budget: {given}, in place of the recipe's {self.model.steps:,} steps"
+        return Caveat("budget", f"Budget: {given}, in place of the recipe's {self.model.steps:,} steps")
 
     def resolved(self) -> dict[str, Any]:
         """Every key with its value: what `config.yaml` holds, and what `check` accepts."""
@@ -128,7 +136,7 @@ def instantiate(node: dict[str, Any], key: str) -> Schema:
     """The schema that `_target_` names, filled from the other keys. Nothing but a schema is ever called."""
     module, _, name = str(node.get("_target_")).rpartition(".")
     try:
-        schema = getattr(importlib.import_module(module), name)
+        schema = getattr(_import(module), name)
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
             f"{key}._target_ = {node.get('_target_')} cannot be imported: {error}. Is it installed?"
@@ -141,6 +149,15 @@ def instantiate(node: dict[str, Any], key: str) -> Schema:
         if field != "_target_"
     }
     return validate(schema, fields, key)
+
+
+def _import(module: str) -> ModuleType:
+    """From what is installed or, failing that, from the working folder."""
+    watch_imports()
+    top = module.partition(".")[0]
+    if top and top not in sys.modules and importlib.util.find_spec(top) is None:
+        sys.path.append(str(Path.cwd()))
+    return importlib.import_module(module)
 
 
 def validate(schema: type[SchemaType], values: dict[str, Any], key: str) -> SchemaType:

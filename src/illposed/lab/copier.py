@@ -4,12 +4,22 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from illposed.lab.record import POINT_KEYS, Point, Record, Run, flatten
+from illposed.core.errors import readable
+from illposed.lab.record import POINT_KEYS, TRACEBACK, Point, Record, Run, flatten
 from illposed.lab.store import Store
 from illposed.lab.sweeps.record import Sweep
 
 STATUSES = {"interrupted": "KILLED", "failed": "FAILED", "finished": "FINISHED"}
-RUN_ARTIFACTS = ("config.yaml", "provenance.json", "scores.parquet", "result.json", "figures", "model")
+RUN_ARTIFACTS = (
+    "config.yaml",
+    "provenance.json",
+    "scores.parquet",
+    "result.json",
+    "figures",
+    "model",
+    "source",
+    TRACEBACK,
+)
 SWEEP_ARTIFACTS = ("report.html", "best.yaml", "figures")
 LONGEST_VALUE = 6000
 TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on traces of chat models
@@ -33,10 +43,13 @@ class Copier:
     def copy_run(self, run: Run, experiment: str | None, sweep: Sweep | None) -> None:
         """A run of several sweeps stays beneath the first, and has a tag for each."""
         with self.store.outputs.lock(f"mlflow-{run.id}"):
-            now, receipt, mirrored = shown(run), self.store.receipt(run), self._find_or_create(run, experiment)
+            mirrored, origin = self._find_or_create(run, experiment), run.provenance
+            now, receipt, project = shown(run), self.store.receipt(run), origin.get("project")
             tags = {
                 "illposed.id": run.id,
-                "mlflow.source.git.commit": run.provenance["commit"],
+                "mlflow.source.git.commit": project["commit"] + ("-dirty" if project["dirty"] else "")
+                if project
+                else origin["commit"],
                 "mlflow.note.content": "\n\n".join(run.result["notes"]) if now["state"] == "finished" else None,
             }
             parents = receipt.get("parents", [])
@@ -59,6 +72,22 @@ class Copier:
             self._write(sweep, mirrored, now, tags, {}, [], SWEEP_ARTIFACTS)
             self.store.note(sweep, mlflow_id=mirrored.info.run_id, shown=now)
             return mirrored.info.run_id
+
+    def notice_reset(self) -> None:
+        """A server that has lost the newest copy has lost them all. Any that it does have are found by their tokens."""
+        with self.store.outputs.lock("mlflow"):
+            if self.store.server and (latest := self.store.latest_copy()) and not self._found(latest):
+                self.store.start_again([file.stem for file in self.store.receipts.glob("[!.]*.json")])
+
+    def _found(self, mlflow_id: str) -> Any:
+        from mlflow.exceptions import MlflowException
+
+        try:
+            return self.client.get_run(mlflow_id)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return None
 
     def delete(self, run: Run) -> None:
         self.client.delete_run(self.store.receipt(run)["mlflow_id"])
@@ -92,12 +121,12 @@ class Copier:
             ],
             # Parameters cannot be changed, and a continued run may have its data at another path.
             [
-                Param(safe_key(key), str(value)[:LONGEST_VALUE])
+                Param(safe_key(key), readable(str(value))[:LONGEST_VALUE])
                 for key, value in params.items()
                 if safe_key(key) not in known.params
             ],
             [
-                RunTag(key, (value or "")[:LONGEST_VALUE])
+                RunTag(key, readable(value or "")[:LONGEST_VALUE])
                 for key, value in tags.items()
                 if (value or "") != known.tags.get(key, "")
             ],
@@ -114,11 +143,13 @@ class Copier:
             self.client.set_terminated(mlflow_id, STATUSES[now["state"]], int(now["time"] * 1000))
 
     def _find_or_create(self, record: Record, experiment: str | None) -> Any:
-        if mlflow_id := self.store.receipt(record).get("mlflow_id"):
-            mirrored = self.client.get_run(mlflow_id)
+        if (mlflow_id := self.store.receipt(record).get("mlflow_id")) and (mirrored := self._found(mlflow_id)):
             if mirrored.info.lifecycle_stage == "deleted":
                 self.client.restore_run(mlflow_id)
             return mirrored
+        if (replaced := self.store.copy_of_earlier_folder(record)) and self._found(replaced):
+            self.client.delete_run(replaced)
+        self.store.drop_receipt(record)
         # The token finds a copy whose receipt a kill kept from being written.
         origin = record.provenance
         experiment_id, token = self._experiment_id(experiment or origin["method"]), re.sub(r"\W", "", origin["token"])

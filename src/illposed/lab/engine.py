@@ -11,7 +11,7 @@ import pytorch_lightning as pl
 from pytorch_lightning.callbacks import Timer
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
-from illposed.core.errors import UserError
+from illposed.core.errors import UserError, readable
 from illposed.core.learner import Data, Learner, Scores, quiet_lightning
 from illposed.lab.callbacks import Checkpoints, Curves, ProgressBar
 from illposed.lab.config import Job, Placement, duration
@@ -23,6 +23,7 @@ VALIDATIONS = 10
 
 @dataclass(frozen=True)
 class Hooks:
+    before_checkpoint: Callable[[], None] = lambda: None
     on_checkpoint: Callable[[], None] = lambda: None
     on_validation: Callable[[Point], None] = lambda point: None
 
@@ -38,7 +39,8 @@ class Scoring(pl.Callback):
 
     def on_test_batch_end(self, *context: Any, **index: Any) -> None:
         scores: Scores = context[2]
-        self.batches.append(pd.DataFrame(scores))
+        names = {key: list(map(readable, own)) for key, own in scores.items() if _are_names(own)}
+        self.batches.append(pd.DataFrame(scores | names))
 
     on_validation_batch_end = on_test_batch_end
 
@@ -56,6 +58,11 @@ class Scoring(pl.Callback):
         return finite
 
 
+def _are_names(column: Any) -> bool:
+    """As those of files are, which need not be UTF-8."""
+    return isinstance(column, list) and all(isinstance(each, str) for each in column)
+
+
 def build(job: Job, data: Data) -> Learner:
     pl.seed_everything(job.seed, verbose=False)
     return job.model.build(data, job.seed)
@@ -67,7 +74,10 @@ def compute(
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """The result, and the item scores of the last stage."""
     curves = Curves(run, hooks.on_validation)
-    scoring, checkpoints = Scoring(job, curves.log_validation), Checkpoints(run, hooks.on_checkpoint)
+    scoring, checkpoints = (
+        Scoring(job, curves.log_validation),
+        Checkpoints(run, hooks.before_checkpoint, hooks.on_checkpoint),
+    )
     bars = [ProgressBar(curves)] if job.trainer.enable_progress_bar else []
     callbacks, validates = [scoring, curves, *bars, checkpoints], bool(data.val)
     trainer = make_trainer(job, module, placement, validates, callbacks)

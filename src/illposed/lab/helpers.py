@@ -1,5 +1,6 @@
-"""Processes that work for this one. Each runs a module, with an order in JSON and a pipe each way."""
+"""Processes that work for this one. Each runs a module's `serve`, with an order in JSON and a pipe each way."""
 
+import importlib
 import io
 import json
 import os
@@ -37,7 +38,7 @@ class Helper:
 def helping(module: str, order: Any) -> Iterator[Helper]:
     """It imports from where this process does, and so from the working folder only if this one does."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, "-P", "-m", module, json.dumps(order)]
+    command = [sys.executable, "-P", "-m", __name__, json.dumps(order), module]
     with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, env=environment, start_new_session=True) as process:
         try:
             yield Helper(process)
@@ -65,3 +66,8 @@ class Leader:
 
     def answer(self, message: Any) -> None:
         os.write(self.output, MARK + f"{json.dumps(message)}\n".encode())
+
+
+if __name__ == "__main__":
+    leader = Leader()  # first, so that a leader's death is noticed during the imports too
+    importlib.import_module(sys.argv[2]).serve(leader)

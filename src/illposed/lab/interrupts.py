@@ -43,3 +43,21 @@ def deferred() -> Iterator[None]:
         _requested.clear()
         for number, handler in ours.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def at_once() -> Iterator[None]:
+    """SIGTERM and a closed terminal unwind as Ctrl-C does, so that no draft is left behind."""
+
+    def stop(number: int, frame: Any) -> None:
+        raise Interrupted
+
+    numbers = (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name))
+    ours = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in ours:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, signal.SIG_DFL)

@@ -27,8 +27,10 @@ OPTIONS_WITH_VALUES = {
     "--config-dir",
 }
 FREE_TEXT = re.compile(
-    r"(?P<key>\+{0,2}(?:name|[\w.]+[._]path|data\.(?:group|split|targets|features|signed)))=(?P<value>[^'\"].*)"
+    r"(?P<key>\+{0,2}(?:name|tracking\.experiment|[\w.]+[._]path|"
+    r"data\.(?:group|split|targets|features|signed|backbone|sensor)))=(?P<value>[^'\"].*)"
 )
+IS_TEXT = re.compile(r"[+]*(?:name|data\.backbone)=[0-9.eE_+-]+$")  # an id such as 12e4, which looks like a number
 
 
 def quote(text: str) -> str:

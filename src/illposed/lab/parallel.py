@@ -76,7 +76,7 @@ def _joined(rank: int, count: int, placement: Placement, meeting: Path) -> Itera
         os.environ.update(environment)
 
 
-def _help(leader: Leader) -> None:
+def serve(leader: Leader) -> None:
     from illposed.lab import engine
 
     order = leader.order
@@ -86,7 +86,3 @@ def _help(leader: Leader) -> None:
     with _joined(order["rank"], job.trainer.devices, placement, Path(order["meeting"])), quiet_lightning():
         trainer = engine.make_trainer(job, module, placement, bool(data.val), [], Led(), val_check_interval=2**62)
         trainer.fit(module, datamodule=data, ckpt_path=order["checkpoint"], weights_only=True)
-
-
-if __name__ == "__main__":
-    _help(Leader())

@@ -4,28 +4,42 @@ import inspect
 from pathlib import Path
 from typing import Any
 
+from illposed.core.destinations import check_outputs, destination
 from illposed.core.errors import UserError
-from illposed.core.places import check_exists, located
+from illposed.core.files import IMAGE_SUFFIXES, visible_files
+from illposed.core.hashing import Stamp
+from illposed.core.places import check_exists, located, real
+from illposed.core.resuming import resumable_as
 from illposed.lab.record import Run
 from illposed.lab.registry import load_model
+from illposed.lab.user_code import PACKAGE
+
+FILE_ENDINGS = {*IMAGE_SUFFIXES, ".csv", ".tsv", ".xlsx", ".parquet", ".nc", ".exr", ".html", ".zip"}
 
 
-def predict(run: Run, source: Path, destination: Path, options: dict[str, Any]) -> str:
-    source, destination = located(source), located(destination)
-    check_exists(source)
-    if destination.is_dir() and not source.is_dir():
-        destination /= source.name
-    is_input = destination.exists() and destination.samefile(source)
-    if (
-        is_input
-        or source.resolve() in destination.resolve().parents
-        or destination.resolve() in source.resolve().parents
-    ):
-        raise UserError(f"Writing to {destination} could overwrite the input. Give -o a place apart from it.")
-    if source.is_dir() and destination.is_file():
-        raise UserError(f"{source} is a folder, and {destination} is a file. Give -o a folder.")
+def predict(run: Run, source: Path, typed: str, options: dict[str, Any]) -> str:
+    check_exists(source := located(source))
+    output = _folder(source, typed) if source.is_dir() else destination(typed, source.name)
+    if output == located(typed) and not source.is_dir():  # before the model is loaded, which takes seconds
+        check_outputs([output], [source])
     _ = run.result  # refuses a run that is unfinished, or of a newer format
-    predict_files = load_model(run.model).predict_files
-    if unknown := [name for name in options if name not in inspect.signature(predict_files).parameters]:
+    predictor: Any = load_model(run.model)
+    if unknown := [name for name in options if name not in inspect.signature(predictor.predict_files).parameters]:
         raise UserError(f"--{unknown[0]} does not apply to a run of {run.provenance['method']}. Leave it out.")
-    return f"{predict_files(source, destination, **options)} Used run {run.id}; wrote {destination}."
+    if not hasattr(predictor, "name_of_output"):  # then it is no method of ours, and may check nothing itself
+        check_outputs([output / file.relative_to(source) for file in visible_files(source)], visible_files(source))
+    elif output != located(typed):
+        output = output.with_name(predictor.name_of_output(source, **options))
+    makers = (*visible_files(run.model), *sorted(PACKAGE.rglob("*.py")))
+    with resumable_as([options, list(map(Stamp.of, makers))]):
+        return f"{predictor.predict_files(source, output, **options)} Used run {run.id}; wrote {output}."
+
+
+def _folder(source: Path, typed: str) -> Path:
+    folder = located(typed)
+    if real(folder).is_relative_to(real(source)) or real(source).is_relative_to(real(folder)):
+        raise UserError(f"Writing to {folder} could overwrite the input. Give -o a place apart from it.")
+    is_named_like_a_file = folder.suffix.lower() in FILE_ENDINGS and not typed.endswith(("/", "\\"))
+    if not folder.is_dir() and (folder.exists() or folder.is_symlink() or is_named_like_a_file):
+        raise UserError(f"{source} is a folder, so its results go in one, and {folder} is none. Give -o a folder.")
+    return folder

@@ -11,13 +11,16 @@ import time
 import uuid
 from dataclasses import asdict
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
+from illposed.core.files import replacing, write_json
 from illposed.lab.config import Placement
 from illposed.lab.hardware import Machine
 from illposed.lab.identity import Identity
 from illposed.lab.record import Record, Run
-from illposed.lab.source import PACKAGE
+from illposed.lab.source import content_of, source_digest
+from illposed.lab.user_code import PACKAGE
 
 LIBRARIES = ("illposed", "torch", "pytorch-lightning", "numpy", "pandas", "timm", "hydra-core", "optuna", "mlflow")
 COMMAND = "ILLPOSED_COMMAND"  # in the environment, so that workers inherit it
@@ -42,10 +45,36 @@ def provenance(run: Run, identity: Identity, machine: Machine, placement: Placem
         "method": identity.job.method.name,
         "stages": identity.job.stages,
         **_software(),
+        "project": _project(identity.code.root or Path.cwd(), tuple(identity.code.own_files.values())),
+        "inputs": {key: str(each.place) for key, each in identity.inputs.items()},
         "data": identity.data,
         "source": identity.source,
         "hardware": machine.describe() | asdict(placement),
     }
+
+
+def keep_source(run: Run, identity: Identity) -> None:
+    """Copies the user's files as they were run, and notes those that turned up only while it was running."""
+    late = identity.code.late_files()
+    for name, file in (identity.code.own_files | late).items():
+        if not (copy := run.folder / "source" / name.replace("../", "_/")).exists():
+            with replacing(copy) as draft:
+                draft.write_bytes(content_of(file))
+    if late:
+        facts = run.provenance
+        digests = facts.get("late_source", {}) | {name: source_digest(file) for name, file in late.items()}
+        write_json(run.folder / "provenance.json", facts | {"late_source": digests})
+
+
+@functools.cache
+def _project(folder: Path, files: tuple[Path, ...]) -> dict[str, Any] | None:
+    """The repository of the user's code, or of the working folder. It is dirty too if it lacks a file that ran."""
+    if (commit := _git(folder, "rev-parse", "HEAD")) is None:
+        return None
+    top = Path(_git(folder, "rev-parse", "--show-toplevel") or folder)
+    inside = [str(file.resolve()) for file in files if file.resolve().is_relative_to(top)]
+    are_tracked = not inside or _git(folder, "ls-files", "--error-unmatch", "--", *inside) is not None
+    return {"commit": commit, "dirty": bool(_git(folder, "status", "--porcelain", "-uno")) or not are_tracked}
 
 
 @functools.cache
@@ -58,8 +87,13 @@ def _commit() -> str | None:
     checkout = PACKAGE.parents[1]
     if not (checkout / ".git").exists():
         return None
-    describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    return _git(checkout, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*")
+
+
+def _git(folder: Path, *arguments: str) -> str | None:
+    """None if it fails. A repository's own settings could name a monitor for git to run."""
+    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments]
     try:
-        return subprocess.run(describe, cwd=checkout, capture_output=True, text=True, check=True).stdout.strip()
+        return os.fsdecode(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout.strip())
     except (OSError, subprocess.CalledProcessError):
         return None

@@ -1,6 +1,7 @@
 """A run's folder, which is the truth about it."""
 
 import json
+import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import yaml
 from filelock import FileLock, Timeout
 
+from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError
 from illposed.core.files import check_format, read_json, write_json, write_text
 
@@ -16,9 +18,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
+TRACEBACK = "traceback.txt"
 State = Literal["running", "interrupted", "failed", "finished"]
 Point = dict[str, float]
 POINT_KEYS = ("step", "seconds", "time")
+WORDINGS = {kind.title(): kind for kind in ("simulated", "embedded", "pretrained", "overlap", "estimated")}
+FIRST_WORDINGS = {"Budget": "budget", "Noise: synthetic": "simulated"}
+FIRST_WORDINGS |= dict.fromkeys(("Noise seems", "With only", ".*its scores mean nothing"), "unreliable")
 
 
 @dataclass(frozen=True)
@@ -64,9 +70,9 @@ class Record:
     def set_status(self, state: str, **details: Any) -> None:
         write_json(self.folder / "status.json", {"state": state, **details, "time": time.time()})
 
-    def add_name(self, name: str | None) -> None:
+    def add_name(self, name: str | None, given: float | None = None) -> None:
         if name is not None:
-            write_json(self.folder / "names.json", self.names | {name: time.time()})
+            write_json(self.folder / "names.json", self.names | {name: given or time.time()})
 
     @property
     def is_finished(self) -> bool:
@@ -113,6 +119,16 @@ class Run(Record):
         check_format(result, FORMAT, self.folder / "result.json")
         return result
 
+    @property
+    def caveats(self) -> list[Caveat]:
+        """A note that was stored with no kind, as all were at first, is known by its wording."""
+        result = self.result
+        kinds = {each["text"]: each["kind"] for each in result.get("caveats", ())}
+        wordings = WORDINGS if "caveats" in result else WORDINGS | FIRST_WORDINGS
+        for note in result["notes"]:
+            kinds.setdefault(note, next((kind for pattern, kind in wordings.items() if re.match(pattern, note)), None))
+        return [Caveat(kinds[note], note) for note in result["notes"] if kinds[note]]
+
     def scores(self) -> "pd.DataFrame":
         import pandas as pd
 
@@ -126,6 +142,7 @@ class Run(Record):
     def begin(self, config: dict[str, Any], provenance: dict[str, Any]) -> None:
         write_yaml(self.folder / "config.yaml", config)
         write_json(self.folder / "provenance.json", provenance)
+        (self.folder / TRACEBACK).unlink(missing_ok=True)
         self.set_status("running")
 
     def log(self, point: Point) -> None:
@@ -155,13 +172,21 @@ def is_held(lock_file: Path) -> bool:
 
 def read_yaml(path: Path) -> Any:
     try:
-        return yaml.load(path.read_text(encoding="utf-8"), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        text = path.read_text(encoding="utf-8")  # the fast loader refuses a file name that is not UTF-8
+        return yaml.load(text, yaml.SafeLoader if "\\uDC" in text else getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     except (yaml.YAMLError, UnicodeDecodeError) as error:
         raise UserError(f"{path} is not plain YAML. Restore it from a copy, or delete its folder.") from error
 
 
+class _Dumper(yaml.SafeDumper):
+    """Quotes text such as the id 12e4, which PyYAML takes for text and Hydra for a number."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9_.]+[eE][-+]?[0-9]+$"), "-+.0123456789")
+
+
 def write_yaml(path: Path, content: Any, header: str = "") -> None:
-    write_text(path, header + yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+    write_text(path, header + yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True))
 
 
 def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:

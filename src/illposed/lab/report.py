@@ -10,6 +10,7 @@ from illposed.lab.sections import Bold, Section
 from illposed.lab.summary import shown_metrics, verdict
 
 MOST_ILLUSTRATED = 6
+PAGE_ENDINGS = (".html", ".htm")
 
 
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:

@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextvars import copy_context
+from dataclasses import replace
 from pathlib import Path
 
 from illposed.core.errors import UserError, listing
@@ -34,8 +35,12 @@ def rerun(run: Run, allows: Callable[[str], bool], tolerance: float | None) -> t
     config["trainer"] |= {"accelerator": hardware["device"], "precision": hardware["precision"]}
     config["trainer"] |= {"max_steps": recorded["steps"], "max_time": None} if timed else {}
     job = check(config, tests="test" in origin["stages"])
+    job = replace(job, data=job.data.as_recorded(origin["data"]))
     identity = Identity.of(job)
-    if changed := [f"data.{key}" for key, digest in origin["data"].items() if identity.data.get(key) != digest]:
+    renamed = {digest for key, digest in identity.data.items() if key not in origin["data"]}  # since that release
+    if changed := [
+        f"data.{key}" for key, was in origin["data"].items() if was not in (identity.data.get(key), *renamed)
+    ]:
         raise UserError(f"The content of {listing(changed)} has changed since run {run.id}. Restore it to rerun.")
 
     import torch
@@ -59,6 +64,9 @@ def rerun(run: Run, allows: Callable[[str], bool], tolerance: float | None) -> t
     notes += ["A timed budget or a GPU does not repeat exactly: as many steps were run, and the headline compared."] * (
         not is_exact
     )
-    if edited := [name for name, digest in identity.source.items() if origin["source"].get(name) != digest]:
+    edited = [name for name, digest in identity.source.items() if origin["source"].get(name) != digest]
+    if edited := [*edited, *identity.late_changes([run])]:
         notes.append(f"The code of {listing(edited)} has changed since the record was made.")
+        if (run.folder / "source").is_dir():
+            notes.append(f"To use its copy of your code, set PYTHONPATH={run.folder / 'source'}")
     return Section(f"Run {run.id}", ("metric", "recorded", "again", ""), rows, notes), all(matches.values())

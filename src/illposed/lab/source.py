@@ -1,44 +1,151 @@
-"""Hashes of the source code that computes a run."""
+"""The code that computes a run: ours a package at a time, and the user's a module at a time, by following imports."""
 
 import functools
-import hashlib
+import importlib.util
+import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
 
-from illposed.core.errors import UserError
+from illposed.core.errors import ChangedError, UserError
 from illposed.core.hashing import digest_of
+from illposed.lab.syntax import analyse
+from illposed.lab.user_code import PACKAGE, is_users, loaded_files, modules_behind
 
-PACKAGE = Path(__file__).parents[1]
-_confirmed: set[Path] = set()
+SHARED = (
+    "illposed.core",
+    *(f"illposed.lab.{name}" for name in ("callbacks", "config", "engine", "parallel", "runner")),
+)
+IMPORTS_BY_NAME = (b"import_module", b"__import__", b"spec_from_file_location", b"runpy", b"exec(")
 
-
-def source_digest(place: Path) -> str:
-    """Of a module or a package, as this process first saw it: that is the code that it goes on running."""
-    return digest_of(
-        {file.relative_to(place.parent).as_posix(): digest for file, digest in _first_sight(place).items()}
-    )
-
-
-def confirm_source(places: Iterable[Path]) -> None:
-    """Methods import late, so a module may have been edited between its digest and its import."""
-    imported = _imported_files(len(sys.modules))
-    for file, digest in (each for place in places for each in _first_sight(place).items()):
-        if file not in _confirmed and str(file) in imported:
-            if _code_digest(file) != digest:
-                raise UserError(f"{file} was edited while this command was starting. Run the command again.")
-            _confirmed.add(file)
-
-
-@functools.lru_cache(maxsize=1)
-def _imported_files(modules: int) -> set[str | None]:
-    return {getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())}
+_contents: dict[Path, bytes] = {}  # each file as this process ran it or, until then, as it first saw it
+_executed: set[Path] = set()
+_followed: set[Path] = set()  # the user's files that some job's imports lead to
 
 
 @functools.cache
-def _first_sight(place: Path) -> dict[Path, str]:
-    return {file: _code_digest(file) for file in (place.rglob("*.py") if place.is_dir() else [place])}
+def watch_imports() -> None:
+    """From now on, remember each file as it is when it is run. Methods import late, and files can change meanwhile."""
+    sys.addaudithook(_on_event)
 
 
-def _code_digest(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "exec" and (name := getattr(arguments[0], "co_filename", "")).endswith(".py"):
+        with suppress(OSError):
+            if name.startswith(str(PACKAGE)) or is_users(name):
+                file = Path(name).absolute()
+                _contents[file] = file.read_bytes()
+                _executed.add(file)
+
+
+def content_of(file: Path) -> bytes:
+    if file not in _contents:
+        _contents[file] = file.read_bytes()
+    return _contents[file]
+
+
+def place_of(name: str) -> Path | None:
+    """The folder or the file of one of our own packages or modules."""
+    package, *parts = name.split(".")
+    if package != PACKAGE.name or not parts or not all(part.isidentifier() for part in parts):
+        return None
+    place = PACKAGE.joinpath(*parts)
+    return place if place.is_dir() else place.with_suffix(".py")
+
+
+def source_digest(place: Path) -> str:
+    """Of a module or a package."""
+    files = _files_in(place)
+    names = (file.relative_to(place).as_posix() for file in files)
+    return digest_of(dict(zip(names, (each.digest for each in analyse(list(map(content_of, files)))), strict=True)))
+
+
+@functools.cache
+def _files_in(place: Path) -> list[Path]:
+    return list(place.rglob("*.py")) if place.is_dir() else [place]
+
+
+@dataclass(frozen=True)
+class Source:
+    places: dict[str, Path]  # by the name of a package or a module
+    digests: dict[str, str]
+    root: Path | None  # the folder from which the user's code is imported, if there is any
+
+    @classmethod
+    def of(cls, schemas: Iterable[type]) -> Self:
+        modules = list(dict.fromkeys(schema.__module__ for schema in schemas))
+        own, ours = _follow([name for name in modules if not place_of(name)])
+        places = {name: place for name in map(_unit, (*SHARED, *modules, *ours)) if (place := place_of(name))}
+        places = {name: place for name, place in places.items() if place.exists()} | own
+        _followed.update(own.values())
+        root = next((file.parents[_copy_name(name, file).count("/")] for name, file in own.items()), None)
+        return cls(places, {name: source_digest(place) for name, place in sorted(places.items())}, root)
+
+    def confirm(self) -> None:
+        for name, place in self.places.items():
+            if source_digest(place) != self.digests[name]:
+                raise ChangedError(f"{place} was edited between this command's start and its import. Run it again.")
+
+    @property
+    def own_files(self) -> dict[str, Path]:
+        """The user's, by their paths below a folder from which they could be imported."""
+        return {_copy_name(name, file): file for name, file in self.places.items() if not place_of(name)}
+
+    def late_files(self) -> dict[str, Path]:
+        """The user's other files that have run, by their paths from `root`. No import statement led to them."""
+        if self.root is None:
+            return {}
+        own = set(self.own_files.values())
+        may_import_any = any(word in content_of(file) for file in own for word in IMPORTS_BY_NAME)
+        ran = loaded_files() | {file for file in _executed if is_users(str(file))}
+        late = ran - (own if may_import_any else _followed)  # the others are those of a sweep's other cells
+        return {Path(os.path.relpath(file, self.root)).as_posix(): file for file in sorted(late)}
+
+    def late_changes(self, recorded: Mapping[str, str]) -> dict[str, str | None]:
+        """The present digests of those of a run's late files that have changed since."""
+        files = {name: Path(os.path.normpath(self.root / name)) for name in recorded} if self.root else {}
+        now = {name: source_digest(file) if file.is_file() else None for name, file in files.items()}
+        return {name: digest for name, digest in now.items() if digest != recorded[name]}
+
+
+def _unit(module: str) -> str:
+    """Methods and `core` count as wholes. Most of `lab` only reports, so it counts a module at a time."""
+    return ".".join(module.split(".")[: 3 if module.startswith("illposed.lab.") else 2])
+
+
+def _copy_name(module: str, file: Path) -> str:
+    folders = module.split(".") if file.stem == "__init__" else module.split(".")[:-1]
+    return "/".join([*folders, file.name])
+
+
+def _follow(modules: list[str]) -> tuple[dict[str, Path], set[str]]:
+    """Those modules of the user's with all of theirs that they import, and the names that they import from us."""
+    packages, found, ours = frozenset(name.partition(".")[0] for name in modules), dict[str, Path](), set[str]()
+    waiting = []
+    for name in modules:
+        if not (file := getattr(sys.modules[name], "__file__", None)):
+            raise UserError(f"The module {name} has no file, so no record could hold its code. Save it in one.")
+        waiting += [(name, Path(file).absolute()), *modules_behind(name, packages)]
+    for name, file in waiting:  # which grows meanwhile
+        if name not in found:
+            found[name] = file
+            theirs, from_us = _imports(name, file, content_of(file), packages)
+            waiting += theirs
+            ours |= from_us
+    return found, ours
+
+
+@functools.cache
+def _imports(
+    module: str, file: Path, content: bytes, packages: frozenset[str]
+) -> tuple[list[tuple[str, Path]], set[str]]:
+    """Found once, so that every cell of a sweep sees the same, whatever the code does to `sys.path` meanwhile."""
+    package, names = module if file.stem == "__init__" else module.rpartition(".")[0], []
+    for name in analyse([content])[0].imports:
+        with suppress(ImportError):  # a relative import that leads out of its package
+            names.append(importlib.util.resolve_name(name, package))
+    theirs = [each for name in names if not place_of(_unit(name)) for each in modules_behind(name, packages)]
+    return theirs, {name for name in names if place_of(_unit(name))}

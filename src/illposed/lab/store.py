@@ -3,14 +3,15 @@
 import importlib
 import logging
 import os
-import shutil
 import sqlite3
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from illposed.core.files import read_json, replacing, write_json, write_text
+from illposed.core.errors import UserError
+from illposed.core.files import read_json, remove_abandoned_drafts, replacing, write_json, write_text
 from illposed.core.hashing import digest_of
 from illposed.lab.outputs import Outputs
 from illposed.lab.record import Record
@@ -23,8 +24,11 @@ DEFAULTS = {
     "MLFLOW_MODEL_CATALOG_URI": "",  # or its server fetches price lists from GitHub
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    "PGCONNECT_TIMEOUT": "5",
 }
+PROBE_SECONDS = 5
+DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
 def quieten_mlflow() -> None:
@@ -34,7 +38,13 @@ def quieten_mlflow() -> None:
 
 
 def sqlite_uri(path: Path) -> str:
-    return f"sqlite:///{quote(path.as_posix(), safe='/: ')}"
+    """SQLAlchemy 2.1 undoes escapes in a path, and 2.0 takes them as they are. So it is asked what it would open."""
+    from sqlalchemy import make_url
+
+    for spelled in (path.as_posix(), quote(path.as_posix(), safe="/: ")):
+        if make_url(uri := f"sqlite:///{spelled}").database == path.as_posix():
+            return uri
+    raise UserError("this SQLAlchemy cannot open a path with a question mark. Upgrade it to 2.1, or rename the folder")
 
 
 class Store:
@@ -46,11 +56,17 @@ class Store:
         self.database = outputs.root / "mlflow.db"
         self.artifacts = outputs.root / "mlflow" / "artifacts"
         self.receipts = outputs.root / "mlflow" / "receipts" / (digest_of(self.server) if self.server else "embedded")
+        self.backlog = self.receipts / "backlog"  # an empty file for each record that the store has lost
         self.home = outputs.root / "mlflow" / "home.txt"
 
     @property
     def uri(self) -> str:
         return self.server or sqlite_uri(self.database)
+
+    @property
+    def is_database(self) -> bool:
+        """And not a server, which would have a place for artifacts."""
+        return self.server is None or self.server.startswith(DATABASES)
 
     @property
     def exists(self) -> bool:
@@ -66,11 +82,46 @@ class Store:
         receipt = self.receipt(record) | facts | {"token": record.provenance["token"]}
         write_json(self.receipts / f"{record.id}.json", receipt)
 
+    def copy_of_earlier_folder(self, record: Record) -> str | None:
+        """MLflow's id for a record that this one has replaced."""
+        file = self.receipts / f"{record.id}.json"
+        return read_json(file).get("mlflow_id") if file.exists() and not self.receipt(record) else None
+
+    def drop_receipt(self, record: Record) -> None:
+        (self.receipts / f"{record.id}.json").unlink(missing_ok=True)
+
+    def latest_copy(self) -> str | None:
+        """MLflow's id in the newest receipt. A store that lacks it has been reset."""
+        newest = max(self.receipts.glob("[!.]*.json"), key=lambda file: file.stat().st_mtime, default=None)
+        return read_json(newest).get("mlflow_id") if newest else None
+
+    def seems_whole(self) -> bool:
+        """Whether the receipts can be believed without opening the store, which takes seconds."""
+        if self.server is None or not self.server.startswith("http"):
+            return self.server is None
+        import requests
+
+        try:
+            address, asked = f"{self.server.rstrip('/')}/api/2.0/mlflow/runs/get", {"run_id": self.latest_copy() or "0"}
+            return requests.get(address, asked, timeout=PROBE_SECONDS, allow_redirects=False).status_code == 200
+        except requests.Timeout:
+            raise UserError(f"it gave no answer in {PROBE_SECONDS} s") from None
+        except requests.RequestException:  # MLflow may have a certificate for it, or else will say what is wrong
+            return False
+
+    def start_again(self, lost: Iterable[str]) -> None:
+        """Puts these records in the backlog, and forgets every receipt."""
+        self.backlog.mkdir(parents=True, exist_ok=True)
+        for record_id in lost:
+            (self.backlog / record_id).touch()
+        for receipt in self.receipts.glob("*.json"):
+            receipt.unlink(missing_ok=True)
+
     def warm_up(self) -> None:
-        """What can be done before there is a run to copy. A store that must be rebuilt from folders waits for one."""
+        """What can be done before there is a run to copy."""
         quieten_mlflow()
         importlib.import_module("mlflow.store.tracking.sqlalchemy_store")
-        if self.database.exists() or not self.outputs.runs():
+        if self.server is None:
             self.open()
 
     def open(self) -> "MlflowClient":
@@ -84,20 +135,22 @@ class Store:
                 if not self.database.exists():
                     self._create()
                 self._follow_move()
+        elif self.is_database and not self.server.startswith("sqlite"):
+            from sqlalchemy import NullPool, create_engine
+
+            create_engine(self.server, poolclass=NullPool).connect().close()  # MLflow would go on trying for minutes
         return MlflowClient(self.uri)
 
     def artifact_location(self, experiment: str) -> str | None:
         """MLflow's own default is ./mlruns, wherever the command happens to be run."""
-        is_remote = self.server is not None and not self.server.startswith("sqlite")
-        return None if is_remote else f"{self.artifacts.as_uri()}/{digest_of(experiment)}"
+        return f"{self.artifacts.as_uri()}/{digest_of(experiment)}" if self.is_database else None
 
     def _create(self) -> None:
         """Under another name, because a store that is opened or killed halfway through its migrations is lost."""
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-        shutil.rmtree(self.receipts, ignore_errors=True)
-        for abandoned in self.outputs.root.glob(f".*.{self.database.name}*"):
-            abandoned.unlink()
+        self.start_again(record.id for record in (*self.outputs.runs(), *self.outputs.sweeps()))
+        remove_abandoned_drafts(self.outputs.root)
         with replacing(self.database) as draft:
             SqlAlchemyStore(sqlite_uri(draft), self.artifacts.as_uri()).engine.dispose()
             write_text(self.home, self.artifacts.as_uri())

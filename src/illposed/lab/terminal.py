@@ -1,12 +1,33 @@
 """Tables on standard output, and progress on standard error."""
 
+import io
 import logging
+import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from illposed.lab.sections import Bold, Section
 
 
+class _Pipe(io.FileIO):
+    """Drops what its reader no longer wants, so that `| head` stops no work."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except BrokenPipeError:
+            return len(content)
+
+
 def log_to_stderr() -> None:
+    """Also makes both streams UTF-8, and lets them outlast their reader."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is getattr(sys, f"__{name}__") and stream and not stream.isatty():
+            pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+            setattr(sys, name, stream := io.TextIOWrapper(pipe, "utf-8", line_buffering=True))
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     log = logging.getLogger("illposed")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)

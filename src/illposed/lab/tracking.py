@@ -1,12 +1,14 @@
 """MLflow as a mirror of the folders. Mirroring can be repeated at any time, and its failure loses nothing."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
 from illposed.core.errors import UserError
 from illposed.core.hashing import digest_of
+from illposed.core.progress import progress
 from illposed.lab.copier import Copier, shown
 from illposed.lab.outputs import Outputs
 from illposed.lab.provenance import without_credentials
@@ -15,6 +17,7 @@ from illposed.lab.store import Store
 from illposed.lab.sweeps.record import Sweep
 
 log = logging.getLogger(__name__)
+BACKLOG_SECONDS = 4
 
 
 class Mirror:
@@ -23,44 +26,71 @@ class Mirror:
     def __init__(self, outputs: Outputs, enabled: bool = True, experiment: str | None = None) -> None:
         self.outputs, self.store = outputs, Store(outputs)
         self.enabled, self.experiment = enabled, experiment
+        self.was_asked = False
         self.sweep: Sweep | None = None  # the parent of the runs that are being computed
 
     def sync(self, record: Record) -> None:
-        with self._forgiving():
-            if self.enabled and self._is_behind(record):
+        with self.forgiving():
+            if self.enabled and (self._is_in_doubt() or self._is_behind(record)):
                 self._update(record)
 
-    def sync_all(self) -> None:
-        self._catch_up(self._copier, [*self.outputs.runs(), *self.outputs.sweeps()])
+    def sync_all(self, goes_on: Callable[[], bool] = lambda: True) -> None:
+        """Whatever is out of date, for as long as it takes."""
+        self._catch_up(self._copier, self._records(), goes_on)
 
     def correct_statuses(self) -> None:
         """A killed process leaves its run marked as running."""
-        with self._forgiving():
+        with self.forgiving():
             if self.enabled and self._wrongly_running():
                 _ = self._copier  # opening it corrects them
 
     def forget(self, run: Run) -> None:
-        with self._forgiving():
+        with self.forgiving():
             if self.enabled and self.store.receipt(run):
                 self._copier.delete(run)
 
     def _update(self, record: Record) -> None:
-        self._copy(self._copier, record, self.experiment)
+        copier = self._copier
+        if self._is_behind(record):
+            self._copy(copier, record, self.experiment, lambda: True, self.sweep)
+        if record.state != "running" and self.sweep in (None, record):  # the command's own work is done
+            self._work_off_backlog(copier)
+
+    def _is_in_doubt(self) -> bool:
+        """Asked of a server once in a command."""
+        was_asked, self.was_asked = self.was_asked, True
+        return not was_asked and not self.store.seems_whole()
+
+    def _records(self) -> list[Record]:
+        """Sweeps first, so that their runs are copied once, beneath them. The newest first."""
+        return [*reversed(self.outputs.sweeps()), *reversed(self.outputs.runs())]
+
+    def _work_off_backlog(self, copier: Copier) -> None:
+        """For a moment only: a large store takes minutes to rebuild, and the user is waiting."""
+        if lost := {file.name for file in self.store.backlog.glob("*")}:
+            records, deadline = self._records(), time.monotonic() + BACKLOG_SECONDS
+            for gone in lost - {record.id for record in records}:
+                (self.store.backlog / gone).unlink(missing_ok=True)
+            self._catch_up(copier, [each for each in records if each.id in lost], lambda: time.monotonic() < deadline)
+            if left := len(list(self.store.backlog.glob("*"))):
+                log.info(
+                    "MLflow's store is being rebuilt, with %s records to go. `illposed sync` ends it.", f"{left:,}"
+                )
 
     @contextmanager
-    def _forgiving(self) -> Iterator[None]:
+    def forgiving(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             self.enabled = False
-            reason = without_credentials(f"{self.store.uri} could not be updated: {error}")
+            reason = without_credentials(f"{self.store.server or self.store.database} could not be updated: {error}")
             log.warning("MLflow at %.300s\nThe run folder is whole. Repeat the command later to mirror it.", reason)
 
     @cached_property
     def _copier(self) -> Copier:
-        is_new = not self.store.exists
         copier = Copier(self.store)
-        self._catch_up(copier, [*self.outputs.runs(), *self.outputs.sweeps()] if is_new else self._wrongly_running())
+        copier.notice_reset()
+        self._catch_up(copier, self._wrongly_running())
         return copier
 
     def _is_behind(self, record: Record) -> bool:
@@ -74,24 +104,40 @@ class Mirror:
         marked = (each for each in records if self.store.receipt(each).get("shown", {}).get("state") == "running")
         return [record for record in marked if record.state != "running"]
 
-    def _catch_up(self, copier: Copier, records: Sequence[Record]) -> None:
-        for record in records:
+    def _catch_up(self, copier: Copier, records: Sequence[Record], goes_on: Callable[[], bool] = lambda: True) -> None:
+        for record in progress(records, "MLflow", unit=" records"):
+            if not goes_on():
+                return
             try:
                 tracking = (record.config if isinstance(record, Run) else record.provenance)["tracking"]
-                if (tracking["enabled"] or self.store.receipt(record)) and self._is_behind(record):
-                    self._copy(copier, record, tracking["experiment"])
+                is_due = (tracking["enabled"] or self.store.receipt(record)) and self._is_behind(record)
+                if is_due and not self._copy(copier, record, tracking["experiment"], goes_on):
+                    return
             except UserError as error:  # one damaged record must not keep the others out
                 log.warning("%s", error)
+            (self.store.backlog / record.id).unlink(missing_ok=True)
 
-    def _copy(self, copier: Copier, record: Record, experiment: str | None) -> None:
+    def _copy(
+        self,
+        copier: Copier,
+        record: Record,
+        experiment: str | None,
+        goes_on: Callable[[], bool],
+        sweep: Sweep | None = None,
+    ) -> bool:
+        """False if it was stopped before the last of a sweep's runs."""
         if isinstance(record, Run):
-            copier.copy_run(record, experiment, self.sweep)
+            copier.copy_run(record, experiment, sweep)
         elif isinstance(record, Sweep):
             members, parent = _members(record), copier.copy_sweep(record, experiment)
-            for run in record.runs():
+            for run in progress(record.runs(), "MLflow", unit=" runs"):
+                if not goes_on():
+                    return False
                 if self._is_behind(run) or parent not in self.store.receipt(run)["parents"]:
                     copier.copy_run(run, experiment, record)
+                (self.store.backlog / run.id).unlink(missing_ok=True)
             self.store.note(record, members=members)
+        return True
 
 
 def _members(sweep: Sweep) -> str:

@@ -18,9 +18,19 @@ def expand(table: Table, names: Sequence[str]) -> list[str]:
     found = []
     for name in names:
         is_pattern = "*" in name and name not in table.names
-        matches = [own for own in table.names if is_pattern and fnmatch.fnmatchcase(own.lower(), name.lower())]
+        matches = [own for own in table.names if fnmatch.fnmatchcase(own.lower(), name.lower())] if is_pattern else []
         found += matches or [name]
     return list(dict.fromkeys(found))
+
+
+def fit_of(config: SamplesConfig, table: Table) -> tuple[int, bool]:
+    """For choosing a sheet, or a long table's form: how many named columns it has, and whether it has a spectrum."""
+    named = [*config.targets, *(config.features or ()), config.group, config.split, config.fold_column]
+    count = sum(table.has(expand(table, [name])[0]) for name in named if name)
+    try:
+        return count, bool(config.positions(table.names))
+    except UserError:  # they are spectra, and the objection is raised again if this table is chosen
+        return count, True
 
 
 def labels(table: Table, name: str, visible: np.ndarray) -> np.ndarray:
@@ -33,18 +43,21 @@ def labels(table: Table, name: str, visible: np.ndarray) -> np.ndarray:
     return values
 
 
-def is_logarithmic(config: SamplesConfig, table: Table, name: str, values: np.ndarray, are_amounts: bool) -> bool:
-    values = values[np.isfinite(values)]
-    if are_amounts and not values.any():
-        raise UserError(f"Target {name!r} has no usable values in {table.source}: all are 0. Choose another column.")
+def logarithmic_targets(
+    config: SamplesConfig, table: Table, names: Sequence[str], y: np.ndarray, are_amounts: bool
+) -> dict[str, bool]:
+    """Which targets are modelled by their logarithm. `y` holds the labels of training rows, and of no others."""
     if config.signed is not None:
-        return table.find(name) not in map(table.find, expand(table, config.signed))
-    return bool(np.mean(values <= 0) <= (MOST_NON_POSITIVE if are_amounts else 0))
+        signed = set(map(table.find, expand(table, config.signed)))
+        return {name: table.find(name) not in signed for name in names}
+    allowed = np.isfinite(y).sum(axis=0) * (MOST_NON_POSITIVE if are_amounts else 0)
+    return dict(zip(names, ((y <= 0).sum(axis=0) <= allowed).tolist(), strict=True))
 
 
 def named_features(table: Table, names: Sequence[str], targets: Sequence[str]) -> list[str]:
     features = list(dict.fromkeys(map(table.find, names)))
-    if leaked := [name for name in features if name in map(table.find, targets)]:
+    taken = set(map(table.find, targets))
+    if leaked := [name for name in features if name in taken]:
         raise UserError(f"{listing(leaked)} cannot be both a feature and a target. Take it out of data.features.")
     return features
 
@@ -53,14 +66,17 @@ def default_features(
     config: SamplesConfig, table: Table, targets: Sequence[str], labelled: np.ndarray, notes: list[str]
 ) -> list[str]:
     roles = (*targets, config.group, config.split, config.fold_column)
-    taken = [table.find(name) for name in roles if name]
+    taken = {table.find(name) for name in roles if name}
     candidates = [name for name in config.positions(table.names) if name not in taken]
     if not candidates:
         notes += ["No column is named as a band, such as Rrs_443, so the numeric ones are the features"] * bool(
             config.recogniser
         )
-        candidates = [name for name in table.measured_names() if name not in taken]
-        if skipped := [name or "(unnamed)" for name in table.names if name not in taken + candidates]:
+        if copies := [f"{name}.1" for name in map(table.find, targets) if f"{name}.1" in table.names]:
+            notes.append(f"Left out as a second column of a target's name: {listing(copies)}")
+        candidates = [name for name in table.measured_names() if name not in taken and name not in copies]
+        used = {*taken, *copies, *candidates}
+        if skipped := [name or "(unnamed)" for name in table.names if name not in used]:
             notes.append(f"Left out as identifiers or text: {listing(skipped)}")
     return without_sparse(table, candidates, labelled, notes)
 

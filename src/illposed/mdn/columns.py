@@ -61,11 +61,6 @@ class Columns:
             responses,
         )
 
-    def refit(self, x: np.ndarray, y: np.ndarray) -> Self:
-        """The same columns, for other rows."""
-        targets = {target.name: target.logarithmic for target in self.targets}
-        return self.fit(x, y, self.names, targets, {each.name: each.position for each in self.features}, self.responses)
-
     @classmethod
     def from_manifest(cls, manifest: dict) -> Self:
         features, targets = manifest["features"], manifest["targets"]

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from illposed.core.caveats import Caveat
+from illposed.core.memory import Sizes, announce
 from illposed.core.protocol import (
     DataConfig,
     Input,
@@ -81,6 +83,16 @@ class SamplesConfig(DataConfig):
     def fold_column(self) -> str | None:
         return self.folds if isinstance(self.folds, str) else None
 
+    def moves_split(self, key: str) -> bool:
+        """Nearly all do: even the features decide which rows are complete, and so which are held out."""
+        return key not in ("train_rows", "train_on")
+
+    def read(self, path: Path) -> Table:
+        from illposed.core.table_files import read_table
+        from illposed.mdn.choices import fit_of
+
+        return read_table(path, fit=lambda table: fit_of(self, table))
+
     def for_search(self) -> Self:
         """A trial is never tested, so it has no use for the models of a cross-validation."""
         return self.model_copy(update={"val_fraction": self.val_fraction or 0.2, "folds": self.folds or 1})
@@ -103,6 +115,8 @@ class SamplesConfig(DataConfig):
 
         # First, so that a wrong column is reported without waiting for PyTorch.
         samples = prepare(self, table, test_table, responses, borrowed)
+        shape = {"features": len(samples.columns.features), "targets": len(samples.columns.targets)}
+        announce(rows=len(samples.train), models=1 + len(samples.folds), **shape)
         from illposed.mdn.data import TableData
 
         return TableData(samples, notes)
@@ -113,9 +127,7 @@ class TableConfig(SamplesConfig):
     test_path: Input | None = None
 
     def build(self) -> TableData:
-        from illposed.core.table_files import read_table
-
-        return self.build_from(read_table(self.path), read_table(self.test_path) if self.test_path else None)
+        return self.build_from(self.read(self.path), self.read(self.test_path) if self.test_path else None)
 
 
 class SineConfig(SamplesConfig):
@@ -124,6 +136,9 @@ class SineConfig(SamplesConfig):
     embedded: ClassVar[bool] = True
 
     rows: PositiveInt = 1250
+
+    def memory(self) -> float:
+        return 400 * self.rows
 
     def build(self) -> TableData:
         import numpy as np
@@ -134,7 +149,8 @@ class SineConfig(SamplesConfig):
         generator = np.random.default_rng(self.seed)
         t = generator.random(self.rows)
         x = t + 0.3 * np.sin(2 * np.pi * t) + generator.uniform(-0.1, 0.1, self.rows)
-        return self.build_from(from_frame(pd.DataFrame({"x": x, "t": t})), notes=["Simulated data: an inverted sine"])
+        note = Caveat("simulated", "Simulated data: an inverted sine")
+        return self.build_from(from_frame(pd.DataFrame({"x": x, "t": t})), notes=[note])
 
 
 class EstimatorConfig(ModelConfig):
@@ -182,6 +198,22 @@ class NetworksConfig(RegressorConfig):
     noise: Share = 0.0
     disturbed: Portion = 0.0
 
+    def head_values(self, targets: int) -> tuple[int, int, int]:
+        """For one member and row: the network's outputs, the values behind its loss, and those behind its estimate."""
+        return targets, 3 * targets, 3 * targets
+
+    def memory(self, sizes: Sizes) -> float:
+        rows, features, models = (sizes.get(name, 1) for name in ("rows", "features", "models"))
+        outputs, for_loss, for_estimate = self.head_values(sizes.get("targets", 1))
+        derived = features + len(self.ratios) + (6 * min(features, 24) if self.shape else 0)
+        inputs, batch = derived + 2 * self.waves, min(self.batch_size, rows)
+        weights = self.width * (inputs + (self.layers - 1) * self.width + outputs)
+        # Weights come with a gradient, Adam's two moments and rounded copies. Several steps' batches are made at once.
+        kept = models * (6 * weights + 6 * rows + self.waves * derived)
+        drawn = min(25, 1 + self.steps // 100) * (2 * inputs + 2 * derived)
+        training = batch * (drawn + (self.layers + 1) * self.width + for_loss)
+        return 4 * self.members * (kept + training + min(rows, 4096) * for_estimate)
+
 
 class EnsembleConfig(NetworksConfig):
     kind: ClassVar[str] = "ensemble"
@@ -192,6 +224,12 @@ class EnsembleConfig(NetworksConfig):
     estimate: Literal["top_component", "median", "mean"] = "top_component"
     calibrate: bool = False
     kernel_weight: Portion = 0.0
+
+    def head_values(self, targets: int) -> tuple[int, int, int]:
+        is_full = self.covariance == "full" and targets > 1
+        outputs = 1 + targets + (targets * (targets + 1) // 2 if is_full else targets)
+        for_loss = 6 * outputs + (6 * targets**2 if is_full else 0)
+        return self.components * outputs, self.components * for_loss, self.components * 12 * targets
 
     def module(self, columns: Columns, seed: int = 0) -> Regressor:
         from illposed.mdn.module import Ensemble

@@ -29,8 +29,9 @@ class CrossValidated(Course):
 
     def __init__(self, make: Callable[[Columns], Regressor], data: TableData) -> None:
         super().__init__()
-        self.final, self.rows = make(data.columns), data.samples.folds()
-        self.folds: Any = nn.ModuleList(make(data.columns.refit(rows.x, rows.y)) for rows in self.rows)
+        folds = data.samples.folds
+        self.final, self.numbers, self.rows = make(data.columns), list(folds), [fold.rows for fold in folds.values()]
+        self.folds: Any = nn.ModuleList(make(fold.columns) for fold in folds.values())
         models: list[Any] = [self.final, *self.folds]
         self.cohort = Cohort(models) if Cohort.suits(models, list(map(len, [data.samples.train, *self.rows]))) else None
 
@@ -63,10 +64,12 @@ class CrossValidated(Course):
     def score(self, batch: Rows | SeenRows) -> Scores:
         if isinstance(batch, SeenRows) or batch.fold is None:
             return self.final.score(batch)
-        parts = (
-            pd.DataFrame(self.folds[fold].score(batch[batch.fold == fold]) | {"fold": fold})
-            for fold in np.unique(batch.fold)
-        )
+        parts = []
+        for fold in np.unique(batch.fold):
+            rows, model = batch[batch.fold == fold], self.folds[self.numbers.index(fold)]
+            # Its own rows may have chosen other logarithms, and all folds are scored in the final model's terms.
+            with np.errstate(invalid="ignore", divide="ignore"):
+                parts.append(pd.DataFrame(self.final.scores_of(rows, model.estimate(rows.x)) | {"fold": fold}))
         return dict(pd.concat(parts).sort_values("item", ignore_index=True).items())
 
     def save(self, folder: Path) -> None:

@@ -45,6 +45,7 @@ class SeenRows:
 
 class TableData(Data):
     train: Lesson
+    reads_late = False
 
     def __init__(self, samples: Samples, notes: Sequence[str] = ()) -> None:
         self.samples, self.columns = samples, samples.columns

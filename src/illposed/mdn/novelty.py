@@ -7,6 +7,7 @@ from illposed.mdn.arrays import Arrays, distances_in_chunks, own_first
 
 MOST_POINTS, FIRST_LOOK = 1024, 8
 USUAL, MARGIN, LEAST_RADIUS = 0.99, 1.1, 0.5
+SKETCH = 256  # random directions, which stand for all those in which no training row varies
 SHRINKAGE = 0.01  # keeps bands that always move together from turning noise into distance
 
 
@@ -26,7 +27,7 @@ class Novelty(Arrays):
         centre, spread = points.mean(0), points.std(0, correction=0)
         spread = torch.where(spread > 0, spread, 1.0)
         standard = (points - centre) / spread
-        variances, axes = torch.linalg.eigh(standard.T @ standard / len(points))
+        variances, axes = _principal_axes(standard, generator)
         whitening = axes / (variances + SHRINKAGE).sqrt() / spread.unsqueeze(1)
         points = (points - centre) @ whitening
         nearest = torch.cdist(points, points).fill_diagonal_(torch.inf).amin(1).nan_to_num(posinf=0.0)
@@ -42,3 +43,14 @@ class Novelty(Arrays):
             chunks = distances_in_chunks(whitened[is_far], points)
             is_far = is_far.masked_scatter(is_far, torch.cat([squared.amin(1) for squared in chunks]) > 1)
         return is_far
+
+
+def _principal_axes(standard: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """The variance along each axis, and the axes as columns. All of a wide table's would cost its width cubed."""
+    rows, width = standard.shape
+    if width <= MOST_POINTS + SKETCH:
+        return torch.linalg.eigh(standard.T @ standard / rows)
+    _, lengths, axes = torch.linalg.svd(standard, full_matrices=False)
+    others = torch.randn(width, SKETCH, generator=generator, dtype=standard.dtype) / SKETCH**0.5
+    others -= axes.T @ (axes @ others)
+    return torch.cat([lengths.square() / rows, lengths.new_zeros(SKETCH)]), torch.cat([axes.T, others], dim=1)

@@ -1,17 +1,22 @@
 """Estimates for a user's table. Every complete row gets one, and every other row the reason why not."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
+from illposed.core.destinations import check_ending, writing_to
 from illposed.core.errors import UserError, listing
 from illposed.core.progress import progress
-from illposed.core.saved import load_weights, read_manifest
-from illposed.core.table_files import read_table, write_table
+from illposed.core.resuming import each_file, piece
+from illposed.core.saved import load_weights, read_manifest, refuse_own_code
+from illposed.core.table_files import read_table
+from illposed.core.table_writing import ENDINGS, check_fits, write_table
 from illposed.core.tables import Table, from_frame
 from illposed.core.trimmings import trimmings
 from illposed.mdn.columns import Columns
@@ -42,6 +47,7 @@ class TablePredictor:
     @classmethod
     def load(cls, folder: Path | str) -> Self:
         manifest = read_manifest(Path(folder))
+        refuse_own_code(manifest.get("own_code"))
         schema = {each.kind: each for each in cls.kinds}[manifest["kind"]]
         module = schema(**manifest["config"]).module(Columns.from_manifest(manifest))
         load_weights(module, Path(folder))
@@ -54,23 +60,43 @@ class TablePredictor:
     def predict(self, model_input: pd.DataFrame | np.ndarray) -> pd.DataFrame:
         """The added columns, for a frame with the features by name or an array with them in order."""
         frame = self._frame(model_input)
-        return self._added_columns(self.aligned(from_frame(frame), [])).set_index(frame.index)
+        return self._added_columns(self.aligned(from_frame(frame), []), []).set_index(frame.index)
 
     def density(self, model_input: pd.DataFrame | np.ndarray) -> Density:
         """The whole distribution for each row of the same input, which must have no gaps."""
-        x = self._numbers(self.aligned(from_frame(self._frame(model_input)), []))
+        x = self._numbers(self.aligned(from_frame(self._frame(model_input)), []), [])
         if (gaps := np.flatnonzero(np.isnan(x).any(axis=1))).size:
             raise UserError(f"Rows {listing(gaps)} lack a feature, and have no density. Drop them first.")
         if (density := self.module.estimate(x).density) is None:
             raise UserError(f"A model of kind {self.module.config.kind} has no density. Train mdn/best or mdn/paper.")
         return density
 
+    def name_of_output(self, source: Path, **options: object) -> str:
+        """Inside a folder that is given as `-o`."""
+        return source.name if source.name.lower().endswith(ENDINGS) else f"{source.stem}.csv"
+
     def predict_files(self, source: Path, destination: Path) -> str:
-        table, notes = read_table(source, every_row=True), list[str]()
-        added = self._added_columns(self.aligned(table, notes))
+        check_ending(destination, ENDINGS)
+        with writing_to([destination], [source]):
+            said, refusals = each_file({source: destination}, self._predict_table, "tables")
+        if refusals:
+            raise UserError(refusals[0])
+        return said[source]
+
+    def _fit_of(self, table: Table) -> int:
+        """How many of the features a sheet has, or a long table in one of its forms."""
+        with suppress(UserError):
+            table = self.aligned(table, [])
+        return sum(map(table.has, self.features))
+
+    def _predict_table(self, source: Path, destination: Path) -> str:
+        table = read_table(source, every_row=True, fit=self._fit_of)
+        notes, new = list(table.notes), {*self.outputs, "flag"}
+        kept = {name: _unused(f"input_{name}", table.names) for name in table.names if name in new}
+        check_fits(table.renamed(kept), list(new), destination)
+        added = self._added_columns(self.aligned(table, notes), notes)
         totals = [row for row in trimmings(table) if added.iloc[row, :-1].notna().any()]
         added.loc[totals, self.outputs], added.loc[totals, "flag"] = np.nan, "a total, and no sample"
-        kept = {name: _unused(f"input_{name}", table.names) for name in table.names if name in added}
         write_table(table.renamed(kept), added, destination)
         estimated, flagged = added.iloc[:, 0].notna(), added["flag"] != ""
         return (
@@ -81,29 +107,37 @@ class TablePredictor:
 
     def answers(self, x: np.ndarray, shows_progress: bool = False) -> Answers:
         """For (rows, features) in the model's units. A row with a gap gets NaN."""
-        values = np.full((len(x), len(self.module.columns.targets), len(PARTS)), np.nan)
+        values = np.full((len(x), len(self.outputs)), np.nan)
         is_novel, is_complete = np.zeros(len(x), bool), ~np.isnan(x).any(axis=1)
         complete = np.flatnonzero(is_complete)
         starts: Iterable[int] = range(0, len(complete), CHUNK)
         for start in progress(starts, "predict") if shows_progress else starts:
             rows = complete[start : start + CHUNK]
-            estimates, is_novel[rows] = self.module.estimate(x[rows]), self.module.is_novel(x[rows])
-            for place, part in enumerate(PARTS):
-                values[rows, :, place] = getattr(estimates, part)
-        has_failed = is_complete & np.isnan(values[:, :, 0]).any(axis=1)
-        return Answers(values.reshape(len(x), len(self.outputs)), is_novel, has_failed)
+            found = piece(partial(self._answers_of_complete, x[rows]))
+            values[rows], is_novel[rows] = found[:, :-1], found[:, -1] > 0
+        has_failed = is_complete & np.isnan(values[:, :: len(PARTS)]).any(axis=1)
+        return Answers(values, is_novel, has_failed)
+
+    def _answers_of_complete(self, x: np.ndarray) -> np.ndarray:
+        """A column for each output, and then one that is 1 where the row is novel."""
+        estimates, values = self.module.estimate(x), np.empty((len(x), len(self.outputs) + 1))
+        for place, part in enumerate(PARTS):
+            values[:, place : -1 : len(PARTS)] = getattr(estimates, part)
+        values[:, -1] = self.module.is_novel(x)
+        return values
 
     def _frame(self, given: pd.DataFrame | np.ndarray) -> pd.DataFrame:
         return given if isinstance(given, pd.DataFrame) else pd.DataFrame(np.atleast_2d(given), columns=self.features)
 
-    def _numbers(self, table: Table) -> np.ndarray:
+    def _numbers(self, table: Table, notes: list[str]) -> np.ndarray:
         try:
+            notes += table.find_all(self.features)
             return np.stack([table.numbers(name) for name in self.features], axis=1)
         except UserError as error:
             raise UserError(f"{error}\nThe model needs: {listing(self.features, most=30)}.") from None
 
-    def _added_columns(self, table: Table) -> pd.DataFrame:
-        x = self._numbers(table)
+    def _added_columns(self, table: Table, notes: list[str]) -> pd.DataFrame:
+        x = self._numbers(table, notes)
         answers = self.answers(x, shows_progress=True)
         return pd.DataFrame(answers.values, columns=self.outputs).assign(flag=self._flags(table, x, answers))
 

@@ -64,13 +64,13 @@ class Estimator(Learner):
 
     def score(self, batch: Rows | SeenRows) -> Scores:
         if isinstance(batch, Rows):
-            return self._scores(batch, self.estimate(batch.x))
+            return self.scores_of(batch, self.estimate(batch.x))
         if (found := self.out_of_bag(batch.places)) is None:
             return {"item": batch.rows.item}
         has_estimate = ~np.isnan(found).any(axis=1)
-        return self._scores(batch.rows[has_estimate], Estimates(found[has_estimate]))
+        return self.scores_of(batch.rows[has_estimate], Estimates(found[has_estimate]))
 
-    def _scores(self, rows: Rows, found: Estimates) -> Scores:
+    def scores_of(self, rows: Rows, found: Estimates) -> Scores:
         each = {"truth": rows.y, "estimate": found.estimate}
         if found.density and found.lower is not None and found.upper is not None:
             covered = np.where(np.isnan(rows.y), np.nan, (found.lower <= rows.y) & (rows.y <= found.upper))
@@ -88,6 +88,7 @@ class Estimator(Learner):
 
     def save(self, folder: Path) -> None:
         manifest = {"kind": self.config.kind, "config": self.config.model_dump(), **asdict(self.columns)}
+        manifest["own_code"] = self.own_code()
         save_model(folder, self.config.method.name, manifest, self.state_dict())
 
     def figures(self, data: TableData, scores: pd.DataFrame) -> Figures:

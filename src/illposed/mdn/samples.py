@@ -1,10 +1,13 @@
 """From a user's table to training, validation and test rows, with every choice and every dropped row noted."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError, listing
 from illposed.core.tables import Table
 from illposed.mdn import choices
@@ -29,15 +32,21 @@ class Borrowed:
 
 
 @dataclass(frozen=True)
+class Fold:
+    """What one cross-validation model learns from: all rows outside its fold, in the units that those rows choose."""
+
+    rows: Rows
+    columns: Columns
+
+
+@dataclass(frozen=True)
 class Samples:
     columns: Columns
     train: Rows
     val: Rows
     test: Rows
     notes: list[str]
-
-    def folds(self) -> list[Rows]:
-        return _without_each_fold(self.train, self.test)
+    folds: dict[int, Fold]  # empty unless they are cross-validated
 
 
 def prepare(
@@ -47,14 +56,16 @@ def prepare(
     responses: Responses | None = None,
     borrowed: Borrowed | None = None,
 ) -> Samples:
-    notes = [*table.notes, *(test_table.notes if test_table else ())]
+    notes = [*table.notes, *(test_table.notes if test_table and test_table is not table else ())]
     names = choices.expand(table, config.targets)
+    notes += table.find_all([*names, *filter(None, {config.group, config.split, config.fold_column} - set(names))])
     part = _declared_parts(config, table, names)
     labels = {name: choices.labels(table, name, part != "test") for name in names}
     if config.features:
         wanted = choices.expand(table, config.features)
         table = config.align(table, wanted, {}, notes)
         features = choices.named_features(table, wanted, names)
+        notes += table.find_all(wanted)
     else:
         features = choices.default_features(config, table, names, _any_finite(list(labels.values())), notes)
     own_features = features  # these decide the rows and the folds, so that borrowing changes neither
@@ -64,30 +75,65 @@ def prepare(
     if responses is None:
         responses = config.recogniser.responses(table.names, features) if config.recogniser else {}
     responses = {name: responses[name] for name in features if name in responses}
-    targets = {name: choices.is_logarithmic(config, table, name, labels[name], bool(positions)) for name in names}
-    described = [name + ("" if logarithmic else " (no logarithm)") for name, logarithmic in targets.items()]
-    notes[:0] = [f"Features: {listing(features, most=60)}", f"Targets: {listing(described, most=60)}"]
 
     def usable(source: Table, needed: list[str]) -> Rows:
-        return _usable_rows(source, needed, targets, config.group, notes)
+        return _usable_rows(source, needed, names, config.group, notes)
 
-    rows = usable(table, own_features)
-    test = usable(config.align(test_table, own_features, responses, notes), own_features) if test_table else None
-    kept = [own_features.index(name) for name in features]
-    parts = (*_split(config, table, rows, part[rows.item], test), rows)
-    train, val, test, rows = (replace(each, x=each.x[:, kept]) for each in parts)
+    rows, given = usable(table, own_features), None
+    if test_table:
+        test_table = config.align(test_table, own_features, responses, notes)
+        notes += [f"{note} in {test_table.source}" for note in test_table.find_all([*own_features, *names])]
+        given = usable(test_table, own_features)
+    generator, places = np.random.default_rng(config.seed), {name: place for place, name in enumerate(own_features)}
+    parts = (*_split(config, table, rows, part[rows.item], given, generator), rows)
+    own, val, test, rows = (replace(each, x=each.x[:, [places[name] for name in features]]) for each in parts)
+    train = own[np.sort(generator.permutation(len(own))[: config.train_rows])] if config.train_rows else own
     if borrowed:
         more = _not_among(usable(borrowed.table, features), [rows, test], borrowed.table.source, notes)
         notes.append(f"Borrowed {len(more):,} rows of {borrowed.table.source}" + ", in place of yours" * borrowed.alone)
         train, test = (train[:0], replace(test, fold=None)) if borrowed.alone else (train, test)
         train = train.with_borrowed(more)
 
-    _check_counts(list(targets), train, test, notes)
-    notes += _counts(train, val, test)
-    columns = Columns.fit(train.x, train.y, features, targets, positions, responses)
+    def targets_of(learnt: Rows) -> dict[str, bool]:
+        return choices.logarithmic_targets(config, table, names, learnt.y, bool(positions))
+
+    def fold_without(fold: int) -> Fold:
+        chosen = targets_of(own.outside(fold))
+        learnt = _loggable(train.outside(fold), chosen)
+        _check_counts(names, learnt, test, notes)
+        return Fold(learnt, Columns.fit(learnt.x, learnt.y, features, chosen, positions, responses))
+
+    targets = targets_of(more if borrowed and borrowed.alone else own)
+    described = [name + ("" if logarithmic else " (no logarithm)") for name, logarithmic in targets.items()]
+    notes[:0] = [f"Features: {listing(features, most=60)}", f"Targets: {listing(described, most=60)}"]
+    notes += _non_positive(targets, [train, val] if test.fold is not None else [train, val, test], table.source)
+    final, val, test = (_loggable(each, targets) for each in (train, val, test))
+    _check_counts(names, final, test, notes)
+    folds = {} if test.fold is None else {int(fold): fold_without(fold) for fold in np.unique(test.fold)}
+    columns = Columns.fit(final.x, final.y, features, targets, positions, responses)
+    if differing := sum(targets != {t.name: t.logarithmic for t in fold.columns.targets} for fold in folds.values()):
+        notes.append(f"The training rows of {differing} folds chose other logarithms. data.signed chooses for all")
+    notes += _counts(final, val, test)
     if test_table and columns.is_off_scale(test.x).mean() > 0.5:
-        notes.append(f"The spectra of {test_table.source} are on another scale, so its scores mean nothing")
-    return Samples(columns, train, val, test, notes)
+        off_scale = f"The spectra of {test_table.source} are on another scale, so its scores mean nothing"
+        notes.append(Caveat("unreliable", off_scale))
+    return Samples(columns, final, val, test, notes, folds)
+
+
+def _loggable(rows: Rows, targets: dict[str, bool]) -> Rows:
+    """A label that has no logarithm, where one is taken, counts as missing."""
+    y = np.where((rows.y <= 0) & list(targets.values()), np.nan, rows.y)
+    return replace(rows, y=y)[np.flatnonzero(~np.isnan(y).all(axis=1))]
+
+
+def _non_positive(targets: dict[str, bool], parts: list[Rows], source: str) -> list[str]:
+    y, notes = np.concatenate([rows.y for rows in parts]), []
+    for (name, logarithmic), values in zip(targets.items(), y.T, strict=True):
+        if not np.nan_to_num(values).any() and np.isfinite(values).any():
+            raise UserError(f"Target {name!r} has no usable values in {source}: all are 0. Choose another column.")
+        if logarithmic and (count := np.sum(values <= 0)):
+            notes.append(f"{name}: {count:,} values of 0 or less count as missing; data.signed=[{name}] keeps them")
+    return notes
 
 
 def _any_finite(columns: list[np.ndarray]) -> np.ndarray:
@@ -113,19 +159,15 @@ def _shared_features(other: Table, features: list[str], targets: list[str], note
     return choices.without_sparse(other, [name for name in features if name not in absent], labelled, notes)
 
 
-def _usable_rows(
-    table: Table, features: list[str], targets: dict[str, bool], group: str | None, notes: list[str]
-) -> Rows:
+def _usable_rows(table: Table, features: list[str], targets: list[str], group: str | None, notes: list[str]) -> Rows:
     x = np.stack([table.numbers(name) for name in features], axis=1)
     y = np.stack([table.numbers(name) for name in targets], axis=1)
-    for (name, logarithmic), values in zip(targets.items(), y.T, strict=True):
-        if (words := table.text(name)[np.isnan(values) & ~table.is_missing(name)]).size:
+    for name, values in zip(targets, y.T, strict=True):
+        if (are_words := np.isnan(values) & ~table.is_missing(name)).any():
+            words = table.text(name)[are_words]
             notes.append(
                 f"{name}: {len(words):,} cells that are not numbers, such as {words.iloc[0]!r}, count as missing"
             )
-        if logarithmic and (count := np.sum(values <= 0)):
-            notes.append(f"{name}: {count:,} values of 0 or less count as missing; data.signed=[{name}] keeps them")
-            values[values <= 0] = np.nan
     unlabelled = np.isnan(y).all(axis=1)
     incomplete = np.isnan(x).any(axis=1) & ~unlabelled
     if unlabelled.any():
@@ -141,11 +183,10 @@ def _usable_rows(
 
 
 def _split(
-    config: SamplesConfig, table: Table, rows: Rows, part: np.ndarray, test: Rows | None
+    config: SamplesConfig, table: Table, rows: Rows, part: np.ndarray, test: Rows | None, generator: np.random.Generator
 ) -> tuple[Rows, Rows, Rows]:
     if sum([test is not None, "test" in part, config.folds not in (None, 1)]) > 1:
         raise UserError("data.test_path, data.split and data.folds each give test rows. Use one of them.")
-    generator = np.random.default_rng(config.seed)
     train, val = rows[part == "train"], rows[part == "val"]
     if "test" in part:
         test = rows[part == "test"]
@@ -157,8 +198,6 @@ def _split(
         train = test = replace(train, fold=_folds(config, table, train, generator))
     if config.group:
         _check_groups(config.group, [val, *_sides(train, test)])
-    if config.train_rows:
-        train = train[np.sort(generator.permutation(len(train))[: config.train_rows])]
     return train, val, test
 
 
@@ -175,11 +214,6 @@ def _folds(config: SamplesConfig, table: Table, rows: Rows, generator: np.random
     if config.group and len(rows) and not unit.any():
         raise UserError(f"Column {config.group!r} has one group, so none can be held out. Leave data.group out.")
     return deal(unit, int(config.folds or FOLDS), generator)
-
-
-def _without_each_fold(train: Rows, test: Rows) -> list[Rows]:
-    """The training rows of each cross-validation model."""
-    return [] if test.fold is None else [train[train.fold != fold] for fold in np.unique(test.fold)]
 
 
 def _sides(train: Rows, test: Rows) -> list[Rows]:
@@ -216,7 +250,7 @@ def _not_among(more: Rows, own: list[Rows], source: str, notes: list[str]) -> Ro
 
 
 def _check_counts(targets: list[str], train: Rows, test: Rows, notes: list[str]) -> None:
-    trained = np.min([np.isfinite(rows.y).sum(axis=0) for rows in [train, *_without_each_fold(train, test)]], axis=0)
+    trained = np.isfinite(train.y).sum(axis=0)
     for name, count, tested in zip(targets, trained, np.isfinite(test.y).sum(axis=0), strict=True):
         if count < FEWEST_ROWS or not tested:
             raise UserError(
@@ -228,14 +262,31 @@ def _check_counts(targets: list[str], train: Rows, test: Rows, notes: list[str])
 
 
 def _counts(train: Rows, val: Rows, test: Rows) -> list[str]:
-    held = f", {len(val):,} validation" * bool(len(val))
-    groups = FEWEST_GROUPS if train.group is None else len(np.unique(train.group))
-    few = [f"With only {groups} groups to learn from, scores and intervals are rough"] * (groups < FEWEST_GROUPS)
-    if test.fold is not None:
-        by_group = " of whole groups" * (test.group is not None)
-        folds = f"{len(test):,} scored in {test.fold.max() + 1} cross-validation folds{by_group}{held}"
-        return [*few, f"Rows: {folds}; {len(train):,} for the final model"]
-    trained_on = {row.tobytes() for row in np.hstack([train.x, train.y])}
-    repeats = sum(row.tobytes() in trained_on for row in np.hstack([test.x, test.y]))
-    overlap = [f"Overlap: {repeats:,} test rows are also training rows, which flatters the scores"] * bool(repeats)
-    return [*few, *overlap, f"Rows: {len(train):,} train{held}, {len(test):,} test"]
+    notes: list[str] = []
+    if train.group is not None and (groups := len(np.unique(train.group))) < FEWEST_GROUPS:
+        notes.append(Caveat("unreliable", f"With only {groups} groups to learn from, scores and intervals are rough"))
+    if repeats := _seen_in_training(train, test):
+        notes.append(
+            Caveat("overlap", f"Overlap: {repeats:,} test rows are also training rows, which flatters the scores")
+        )
+    held = f", {len(val):,} validation" if len(val) else ""
+    if test.fold is None:
+        return [*notes, f"Rows: {len(train):,} train{held}, {len(test):,} test"]
+    by_group = " of whole groups" if test.group is not None else ""
+    folds = f"{len(test):,} scored in {len(np.unique(test.fold))} cross-validation folds{by_group}{held}"
+    return [*notes, f"Rows: {folds}; {len(train):,} for the final model"]
+
+
+def _seen_in_training(train: Rows, test: Rows) -> int:
+    """The test rows whose values are those of a row that the model which scores them was trained on."""
+
+    def contents(rows: Rows) -> Iterator[bytes]:
+        return (row.tobytes() for row in np.hstack([rows.x, rows.y]).astype(np.float32))
+
+    if train.fold is None or test.fold is None:
+        trained_on = set(contents(train))
+        return sum(row in trained_on for row in contents(test))
+    folds = defaultdict(set)
+    for row, fold in zip(contents(train), train.fold, strict=True):
+        folds[row].add(fold)
+    return sum(bool(folds[row] - {fold}) for row, fold in zip(contents(test), test.fold, strict=True))

@@ -24,6 +24,9 @@ class Rows:
         arrays = (getattr(self, field.name) for field in fields(self))
         return type(self)(*(array if array is None else array[chosen] for array in arrays))  # type: ignore[arg-type]
 
+    def outside(self, fold: int) -> Self:
+        return self[np.asarray(self.fold) != fold]
+
     def units(self) -> np.ndarray:
         """A number for each row, shared by those that must stay together: a group, or else repeats of one input."""
         distinct, unit = np.unique(self.x if self.group is None else self.group, axis=0, return_inverse=True)

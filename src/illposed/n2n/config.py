@@ -16,8 +16,10 @@ from pydantic import (
     model_validator,
 )
 
+from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError
 from illposed.core.files import image_files
+from illposed.core.memory import Sizes
 from illposed.core.protocol import DataConfig, Input, Method, ModelConfig, Share, TrainedModelConfig
 from illposed.n2n.datasets import BSD300, IXI, KODAK, SET14
 from illposed.n2n.metrics import metrics
@@ -94,6 +96,9 @@ class KodakConfig(CorruptedConfig):
 
     test_set: Literal["kodak", "bsd300", "set14"] = "kodak"
 
+    def moves_split(self, key: str) -> bool:
+        return key in ("seed", "test_set")
+
     def inputs(self) -> dict[str, Path]:
         tested = (
             BSD300.folder() / "test"
@@ -110,6 +115,9 @@ class CaptureConfig(KodakConfig):
     shots: Annotated[int, Field(ge=2)] = 20
     side: PositiveInt = 256
     averaged: bool = False
+
+    def memory(self) -> float:
+        return 2 * 12 * self.scenes * self.shots * self.side**2  # colour, in float32, and copied once
 
     @model_validator(mode="after")
     def _check_shots(self) -> Self:
@@ -164,6 +172,9 @@ class BurstsConfig(ImageFilesConfig):
     clean_path: Input | None = None
     neighbours: bool = False
 
+    def moves_split(self, key: str) -> bool:
+        return key != "neighbours"
+
     def build(self) -> ImageData:
         from illposed.n2n.bursts.data import burst_data
 
@@ -193,12 +204,18 @@ class RoomsConfig(DataConfig):
     samples: PositiveInt = 4
     reference_samples: PositiveInt = 512
 
+    def moves_split(self, key: str) -> bool:
+        return key in ("seed", "scenes", "references")
+
+    def memory(self) -> float:
+        return 200 * self.side**2
+
     def build(self) -> ImageData:
         from illposed.n2n.rendering import rendered
         from illposed.n2n.renders import render_data
 
-        note = f"Simulated rooms: {self.samples} paths a pixel, and {self.reference_samples:,} in the references"
-        return render_data(rendered(self), "noisy", self.seed, [note])
+        paths = f"Simulated rooms: {self.samples} paths a pixel, and {self.reference_samples:,} in the references"
+        return render_data(rendered(self), "noisy", self.seed, [Caveat("simulated", paths)])
 
 
 class TheoryConfig(DataConfig):
@@ -263,6 +280,16 @@ class DenoiserConfig(RestorerConfig, TrainedModelConfig):
         if self.crop % multiple:
             raise ValueError(f"model.crop must be a multiple of {multiple} for this network")
         return self
+
+    def memory(self, sizes: Sizes) -> float:
+        """The maps that a batch keeps for its backward pass, and the weights with their optimiser's state."""
+        maps, weights = {"paper": 700.0, "red30": 4200.0}.get(self.network, 0.0), 0  # maps, for each pixel of a crop
+        widths = self.widths or []
+        levels = [*range(len(widths)), *reversed(range(len(widths) - 1))]
+        for level, blocks in zip(levels, self.blocks or [1] * len(levels), strict=True):
+            maps += (2 + 2 * blocks) * widths[level] / 4**level
+            weights += (4 + 18 * blocks) * widths[level] ** 2
+        return 4 * (self.batch_size * self.crop**2 * (maps + 30) + 5 * weights)
 
     def for_task(self, task: Task, seed: int = 0) -> Restorer:
         from illposed.n2n.module import Denoiser

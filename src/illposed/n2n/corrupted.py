@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError
 from illposed.core.learner import generator
 from illposed.n2n.config import CaptureConfig, CorruptedConfig
@@ -80,6 +81,7 @@ def corrupted_data(config: CorruptedConfig, photos: Photos) -> ImageData:
     targets = "clean" if is_clean else config.target_noise or "noisy"
     if isinstance(config, CaptureConfig):
         pairs, levels = CapturedPairs(config, fresh), f"{config.scenes:,} scenes of {config.shots} shots"
+    levels += f" in training, {noise.test_level:g} at test"
     return ImageData(
         Task(kind=config.noise, channels=1 if is_grey else 3, loss="l2" if is_clean else target_noise.loss),
         pairs,
@@ -88,7 +90,7 @@ def corrupted_data(config: CorruptedConfig, photos: Photos) -> ImageData:
         [
             *photos.notes,
             f"Images ({'grey' if is_grey else 'colour'}): {photos.counts}",
-            f"Noise: synthetic {config.noise}, {levels} in training, {noise.test_level:g} at test; {targets} targets",
+            Caveat("simulated", f"Noise: synthetic {config.noise}, {levels}; {targets} targets"),
         ],
     )
 

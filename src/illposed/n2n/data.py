@@ -118,6 +118,8 @@ class Made:
 
 
 class ImageData(Data):
+    reads_late = False
+
     def __init__(
         self, task: Task, train: Pairs, val: Iterable[Example], test: Iterable[Example], notes: Iterable[str]
     ) -> None:

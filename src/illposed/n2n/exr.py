@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from illposed.core.errors import UserError, needs_extra
-from illposed.core.files import replacing, visible_files
+from illposed.core.files import name_passed_over, replacing, visible_files
+from illposed.core.limits import check_claim
 
 GUIDES = ("albedo", "normal")
 COLOUR_LAYERS = ("", "combined", "beauty", "color", "colour", "rgba")
@@ -16,6 +17,7 @@ COLOUR_LAYERS = ("", "combined", "beauty", "color", "colour", "rgba")
 def find_renders(path: Path) -> list[Path]:
     """Less the files that hold only a guide."""
     files = [file for file in visible_files(path) if file.suffix.lower() == ".exr"]
+    name_passed_over(path, files, "OpenEXR files")
     if not (renders := [file for file in files if not any(_holds(file, guide) for guide in GUIDES)]):
         raise UserError(f"There is no render in {path}. Save renders as OpenEXR, with names that end in .exr.")
     return renders
@@ -39,6 +41,11 @@ def read_render(file: Path, guided: bool = True) -> np.ndarray:
 def _holds(file: Path, guide: str) -> bool:
     """As Normal0001 and shadingNormals do, and normalised and abnormal do not."""
     return bool({guide, f"{guide}s"} & {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", file.stem)})
+
+
+def guides_of(file: Path) -> list[Path]:
+    """The files beside a render that may be read with it."""
+    return [each for guide in GUIDES for each in _guide_files(file, guide)]
 
 
 def _guide_files(file: Path, guide: str) -> list[Path]:
@@ -73,6 +80,9 @@ def _colour(file: Path, layers: dict[str, Any]) -> Any:
 
 def _layers(file: Path) -> dict[str, np.ndarray]:
     try:
+        for part in _library().File(str(file), header_only=True).parts:
+            (left, top), (right, bottom) = (map(int, corner) for corner in part.header["dataWindow"])
+            check_claim(file, 2 * (right - left + 1) * (bottom - top + 1) * len(part.header["channels"]))
         layers = _channels(_library().File(str(file), separate_channels=True))
     except RuntimeError as error:
         raise UserError(f"{file} cannot be read as OpenEXR: {error}. Remove it, or render it again.") from error

@@ -81,9 +81,10 @@ class Denoiser(Restorer):
             outputs, targets = tone_mapped(outputs), tone_mapped(targets)
         power = falling_power(min(1.0, spent / config.l0_fall), config.l0_end)
         losses = pixel_losses(self.loss, outputs, targets, power, config.l0_epsilon)
-        if config.balance and self.loss == "l2" and self.task.has_varied_noise:
-            return balanced(losses, config.balance)
-        return (losses if weights is None else losses * self.own_share(weights).to(self.device)).mean()
+        if weights is not None:
+            return (losses * self.own_share(weights).to(self.device)).mean()
+        is_balanced = self.loss == "l2" and self.task.has_varied_noise
+        return balanced(losses, config.balance) if config.balance and is_balanced else losses.mean()
 
     def _schedule(self, spent: float) -> None:
         set_learning_rate(self.trainer, self.learning_rate(spent))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.fft import fft2, fftfreq, ifft2
 
+from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError
 from illposed.core.learner import generator
 from illposed.n2n.config import MriConfig
@@ -86,7 +87,11 @@ def mri_data(config: MriConfig, photos: Photos) -> ImageData:
         SlicePairs(torch.stack([_odd(image) for image in photos.train.values()]), config.targets == "noisy"),
         examples(photos.val, VALIDATION),
         examples(photos.test, TEST),
-        [*photos.notes, f"Slices: {photos.counts}", f"Noise: synthetic undersampling; {config.targets} targets"],
+        [
+            *photos.notes,
+            f"Slices: {photos.counts}",
+            Caveat("simulated", f"Noise: synthetic undersampling; {config.targets} targets"),
+        ],
     )
 
 

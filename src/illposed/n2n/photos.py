@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from illposed.core.errors import UserError
+from illposed.core.caveats import Caveat
+from illposed.core.errors import UserError, readable
 from illposed.core.images import find_images, read_rgb
 from illposed.core.progress import progress
 
@@ -44,7 +45,7 @@ def bundled() -> Photos:
         return {name: read_rgb(Path(str(files("skimage") / "data" / name))) for name in names}
 
     train = read("astronaut.png", "motorcycle_left.png", "ihc.png", "camera.png", "grass.png", "brick.png", "coins.png")
-    note = "Embedded data: scikit-image's photographs, with synthetic noise"
+    note = Caveat("embedded", "Embedded data: scikit-image's photographs, with synthetic noise")
     return Photos(train, read("rocket.jpg"), read("chelsea.png", "coffee.png"), [note])
 
 
@@ -79,7 +80,9 @@ def _read(path: Path) -> Named:
     photos, size, failures = {}, 0, []
     for file in progress(find_images(path), "images"):
         try:
-            pixels = photos[file.relative_to(path).as_posix() if path.is_dir() else file.name] = read_rgb(file)
+            pixels = photos[readable(file.relative_to(path).as_posix() if path.is_dir() else file.name)] = read_rgb(
+                file
+            )
         except UserError as error:
             failures.append(str(error))
             continue
@@ -88,7 +91,7 @@ def _read(path: Path) -> Named:
                 f"The images of {path} fill over {MOST_BYTES // 2**30} GB of memory. Use fewer: 200 are plenty."
             )
     if failures:
-        raise UserError("\n".join(failures[:6]))
+        raise UserError("\n".join(failures))
     return photos
 
 

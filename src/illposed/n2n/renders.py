@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from illposed.core.errors import UserError
+from illposed.core.caveats import Caveat
+from illposed.core.errors import UserError, listing
 from illposed.core.learner import Scores
 from illposed.core.progress import progress
 from illposed.n2n.data import ImageData, KnownExample, Made, Pair, Pairs, Request, middle
@@ -78,6 +79,13 @@ def render_data(path: Path, targets: Literal["noisy", "clean"], seed: int, notes
     channels = min(render.shape[-1] for scene in scenes for render in scene.renders)
     is_known = all(scene.reference for scene in held)
 
+    caveats = []
+    if not is_known:
+        caveats.append(Caveat("estimated", "Estimated PSNR: roughly, from second renders, for want of reference.exr"))
+    trained_on = {render.digest for scene in train for render in scene.renders}
+    if copies := [scene.name for scene in held if trained_on.intersection(each.digest for each in scene.renders)]:
+        caveats.append(Caveat("overlap", f"Overlap: training scenes repeat the held-out {listing(copies, most=3)}"))
+
     def examples(part: list[Scene], side: int) -> Made:
         def make(place: int) -> KnownExample:
             scene = part[place]
@@ -96,6 +104,6 @@ def render_data(path: Path, targets: Literal["noisy", "clean"], seed: int, notes
             *notes,
             f"Renders, {'with' if channels > 3 else 'without'} albedo and normals: {len(train):,} scenes train, "
             f"{validating} validation, {len(held) - validating:,} test; {targets} targets",
-            *["Estimated PSNR: roughly, from second renders, for want of reference.exr"] * (not is_known),
+            *caveats,
         ],
     )

@@ -72,8 +72,13 @@ class Restorer(Learner):
         return batch.scores(self)
 
     def save(self, folder: Path) -> None:
-        manifest = {"kind": self.config.kind, "config": self.config.model_dump(), "task": self.task.model_dump()}
-        save_model(folder, self.config.method.name, manifest | {"inputs": ["image"]}, self.state_dict())
+        manifest: dict[str, Any] = {
+            "kind": self.config.kind,
+            "config": self.config.model_dump(),
+            "task": self.task.model_dump(),
+        }
+        manifest |= {"inputs": ["image"], "own_code": self.own_code()}
+        save_model(folder, self.config.method.name, manifest, self.state_dict())
 
     def figures(self, data: Any, scores: pd.DataFrame) -> Figures:
         from illposed.n2n.figures import figures

@@ -1,5 +1,6 @@
 """Arrays kept in a temporary file and read by the window, so that memory does not grow with their number."""
 
+import hashlib
 import tempfile
 import weakref
 from dataclasses import dataclass, replace
@@ -35,6 +36,11 @@ class Stored:
     @property
     def shape(self) -> tuple[int, ...]:
         return (*map(len, self.shown), *self.whole[2:])
+
+    @property
+    def digest(self) -> bytes:
+        """Equal for equal values, whatever file or type they came in."""
+        return hashlib.sha256(self[...].data).digest()
 
     def cropped(self, rows: slice, columns: slice) -> "Stored":
         return replace(self, shown=(self.shown[0][rows], self.shown[1][columns]))

@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from illposed.core.caveats import Caveat
 from illposed.core.learner import Data, Learner, Scores, budget_spent, generator, set_learning_rate
 from illposed.core.plotting import BLUE, GREY, panels
 from illposed.core.protocol import Figures
@@ -67,7 +68,7 @@ def claims(seed: int) -> list[Claim]:
 
 def theory_data(seed: int) -> Data:
     made = claims(seed)
-    return Data(made, None, made, ["Simulated targets, whose statistics are known"])
+    return Data(made, None, made, [Caveat("simulated", "Simulated targets, whose statistics are known")])
 
 
 class Estimates(Learner):

@@ -1,6 +1,7 @@
 """Features of image files, from a backbone, kept by content."""
 
 import contextlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,35 +11,41 @@ from PIL import Image, ImageOps
 from illposed.core import images
 from illposed.core.errors import UserError
 from illposed.core.files import replacing
-from illposed.core.hashing import digest_of, file_digest
+from illposed.core.hashing import Version, confirm_unchanged, digest_of
 from illposed.core.images import find_images, read_rgb
 from illposed.core.places import cache_root
 from illposed.core.progress import progress
+from illposed.core.resuming import journal_for
 from illposed.ptmap import pretrained
 from illposed.ptmap.features import Labelled
+from illposed.ptmap.weights import Weights
 
 BATCH = 32
 MOST_BYTES = 16 * 10**9
 
 
-def read_class_folders(root: Path, backbone: str | None, size: int | None, files: list[Path] | None = None) -> Labelled:
+def read_class_folders(
+    root: Path, backbone: Weights | None, size: int | None, files: list[Path] | None = None
+) -> Labelled:
     """An image's class is the path of its folder below the root, at any depth. No backbone gives its pixels."""
     found = files or find_images(root)
     if loose := [file for file in found if root in (file, file.parent)]:
         raise UserError(f"{loose[0]} is in no class folder. Put the images of each class in a subfolder of their own.")
     labels = np.array([file.parent.relative_to(root).as_posix() for file in found])
-    items = [file_digest(file) for file in found]
+    versions = list(map(Version.of, found))
 
     def features(device: str) -> np.ndarray:
         if backbone is None:
-            return _pixels(found, size or 0)
-        values = cached_features(items, found, backbone, size, device)
+            pixels = _pixels(found, size or 0)
+            confirm_unchanged(versions)
+            return pixels
+        values = cached_features(versions, backbone, size, device)
         for place in np.flatnonzero(np.isnan(values).any(axis=1)):
             read_rgb(found[place])  # says why
-            raise UserError(f"{backbone} gives no finite features for {found[place]}. Remove it, or try again.")
+            raise UserError(f"{backbone.name} gives no finite features for {found[place]}. Remove it, or try again.")
         return values
 
-    return Labelled(str(root), items, labels, features)
+    return Labelled(str(root), [each.digest for each in versions], labels, features)
 
 
 def _pixels(files: list[Path], size: int) -> np.ndarray:
@@ -51,41 +58,49 @@ def _pixels(files: list[Path], size: int) -> np.ndarray:
     return pixels.transpose(0, 3, 1, 2)
 
 
-def cached_features(items: list[str], files: list[Path], backbone: str, size: int | None, device: str) -> np.ndarray:
+def cached_features(pictures: list[Version], backbone: Weights, size: int | None, device: str) -> np.ndarray:
     """By the digests of the images, the weights and the code, so that a sweep extracts once."""
-    makers = [pretrained.weights_file(backbone), *map(Path, (__file__, images.__file__, pretrained.__file__))]
-    makers.append(Path(__file__).with_name("resnets.py"))
-    key = digest_of([items, backbone, size, device.partition(":")[0], [file_digest(file) for file in makers]])
+    code = [Path(module.__file__ or "") for module in (images, pretrained)]
+    code += [Path(__file__), Path(__file__).with_name("resnets.py")]
+    makers = [Version.of(file) for file in (*backbone.files.values(), *code)]
+    architecture = backbone.name if backbone.kind == "timm" else None  # the others' files say it
+    key = digest_of([[each.digest for each in (*pictures, *makers)], architecture, size, device.partition(":")[0]])
     file = cache_root() / "features" / f"{key}.npy"
     file.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(file.with_suffix(".lock")):
         kept = np.load(file) if file.exists() else None
         # A file that could not be read may be readable now.
-        missing = np.arange(len(files)) if kept is None else np.flatnonzero(np.isnan(kept).any(axis=1))
+        missing = np.arange(len(pictures)) if kept is None else np.flatnonzero(np.isnan(kept).any(axis=1))
         if kept is not None and not missing.size:
             return kept
-        found = extract([files[place] for place in missing], backbone, size, device)
-        if kept is not None:
-            kept[missing] = found
-        with replacing(file) as draft:
-            np.save(draft, found if kept is None else kept)
-    return np.load(file)
+        network = pretrained.load(backbone, size, device)
+        confirm_unchanged(makers[: len(backbone.files)])
+        with journal_for([key, missing.tolist()]) as journal:
+            batches = [
+                [pictures[place] for place in missing[start:][:BATCH]] for start in range(0, len(missing), BATCH)
+            ]
+            found = np.concatenate(
+                [journal.piece(partial(_extract, batch, network, device)) for batch in progress(batches, "features")]
+            )
+            if kept is not None:
+                kept[missing] = found
+            with replacing(file) as draft:
+                np.save(draft, found := found if kept is None else kept)
+    return found
 
 
-def extract(files: list[Path], backbone: str, size: int | None, device: str) -> np.ndarray:
+def _extract(pictures: list[Version], network: pretrained.Backbone, device: str) -> np.ndarray:
     """The row of a file that cannot be read is NaN."""
     import torch
     from timm.data import create_transform
 
-    network = pretrained.load(backbone, size, device)
-    prepare, batches = create_transform(**network.settings), []
+    prepare = create_transform(**network.settings)
     with torch.inference_mode():
-        for start in progress(range(0, len(files), BATCH), "features"):
-            batch = torch.zeros(len(files[start : start + BATCH]), *network.settings["input_size"])
-            is_read = torch.zeros(len(batch), 1, dtype=torch.bool)
-            for place, file in enumerate(files[start : start + BATCH]):
-                with contextlib.suppress(UserError):
-                    batch[place], is_read[place] = prepare(Image.fromarray(read_rgb(file))), True
-            found = network.features(batch.to(device, memory_format=torch.channels_last))
-            batches.append(found.float().cpu().where(is_read, torch.nan))
-    return torch.cat(batches).numpy()
+        batch = torch.zeros(len(pictures), *network.settings["input_size"])
+        is_read = torch.zeros(len(batch), 1, dtype=torch.bool)
+        for place, picture in enumerate(pictures):
+            with contextlib.suppress(UserError):
+                batch[place], is_read[place] = prepare(Image.fromarray(read_rgb(picture.path))), True
+        confirm_unchanged(pictures)
+        found = network.features(batch.to(device, memory_format=torch.channels_last))
+        return found.float().cpu().where(is_read, torch.nan).numpy()

@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from illposed.core.errors import UserError, listing
-from illposed.core.files import IMAGE_SUFFIXES
-from illposed.core.hashing import file_digest
+from illposed.core.destinations import destination, writing_to
+from illposed.core.errors import UserError, listing, readable
+from illposed.core.files import IMAGE_SUFFIXES, visible_files
+from illposed.core.hashing import Version, file_digest
 from illposed.core.images import find_images
 from illposed.core.places import check_exists, located
-from illposed.core.table_files import write_table
+from illposed.core.table_writing import ENDINGS, check_rows, write_table
 from illposed.core.tables import from_frame
 from illposed.ptmap.backbone import cached_features, read_class_folders
 from illposed.ptmap.config import AdaptiveConfig, MapConfig
 from illposed.ptmap.features import read_stored, with_labels
 from illposed.ptmap.review import write_review
+from illposed.ptmap.weights import Weights, find_weights, recorded_weights
 
 if TYPE_CHECKING:
     from illposed.ptmap.predict import TaskPredictor
@@ -35,25 +37,39 @@ class Task(NamedTuple):
     files: list[Path] | None = None
 
 
-def classify(
-    labelled: Path, unlabelled: Path, output: Path, model: Path | None, backbone: str | None, size: int | None
-) -> str:
-    labelled, unlabelled, output = map(located, (labelled, unlabelled, output))
-    _check_places(labelled, unlabelled, output)
-    from illposed.ptmap.predict import TaskPredictor
+class Recorded(NamedTuple):
+    """A run whose classifier is to be used."""
 
-    predictor = TaskPredictor.load(model) if model else TaskPredictor(AdaptiveConfig().build())
-    if labelled.is_dir():
-        task = _from_images(labelled, unlabelled, *_backbone(predictor, backbone, size))
-    else:
-        task = _from_features(labelled, unlabelled)
+    model: Path
+    backbone_digest: str | None
+
+
+def classify(
+    labelled: Path, unlabelled: Path, output: Path | str, run: Recorded | None, backbone: str | None, size: int | None
+) -> str:
+    labelled, unlabelled, output = located(labelled), located(unlabelled), destination(output, "labels.csv", ENDINGS)
+    _check_places(labelled, unlabelled)
+    page = output.with_name(f"{Path(output.name.removesuffix('.gz')).stem}_review.html")
+    with writing_to([output, page], [*visible_files(labelled), *visible_files(unlabelled)]):
+        from illposed.ptmap.predict import TaskPredictor
+
+        predictor = TaskPredictor.load(run.model) if run else TaskPredictor(AdaptiveConfig().build())
+        if labelled.is_dir():
+            task = _from_images(labelled, unlabelled, output, *_backbone(predictor, run, backbone, size))
+        else:
+            task = _from_features(labelled, unlabelled, output)
+        return _label(predictor, task, unlabelled, output, page)
+
+
+def _label(predictor: TaskPredictor, task: Task, unlabelled: Path, output: Path, page: Path) -> str:
     names, classes = np.unique(task.labels, return_inverse=True)
+    names = np.array([readable(str(name)) for name in names])
     if not (usable := np.isfinite(task.queries).all(axis=1)).any():
         raise UserError(f"No item of {unlabelled} can be read.")
     queries = task.queries if usable.all() else task.queries[usable]
     probabilities = predictor.probabilities(task.support, classes, queries)
     labels = pd.DataFrame({"item": task.items, "label": "", "confidence": np.nan})
-    labels.loc[usable, "label"] = names.astype(str)[probabilities.argmax(1)]
+    labels.loc[usable, "label"] = names[probabilities.argmax(1)]
     labels.loc[usable, "confidence"] = probabilities.max(1).astype(float).round(4)
     write_table(from_frame(labels[["item", "label"]]), labels[["confidence"]], output)
 
@@ -61,49 +77,59 @@ def classify(
     if isinstance(predictor.module.config, MapConfig):
         lines.append("PT+MAP gives each class an equal share of them. Leave --run out unless that is true.")
     if not usable.all():
-        lines.append(f"{np.sum(~usable):,} cannot be read, and have no label: {listing(labels.item[~usable], most=3)}.")
+        lines.append(
+            f"{np.sum(~usable):,} cannot be read, and have no label: {listing(labels.item[~usable], most=200)}."
+        )
     if len(rightly := predictor.leave_one_out(task.support, classes, queries)):
         lines.append(f"Leave-one-out accuracy: {rightly.mean():.0%} ({rightly.sum():,} of {len(rightly):,} labels).")
     else:
         lines.append("A leave-one-out estimate of accuracy needs two labels in a class.")
-    page = output.with_name(f"{output.stem}_review.html")
     write_review(page, labels[usable], list(map(str, names)), task.files, lines)
     return "\n".join([*lines, f"Wrote {output}, and {page.name} beside it."])
 
 
-def _check_places(labelled: Path, unlabelled: Path, output: Path) -> None:
+def _check_places(labelled: Path, unlabelled: Path) -> None:
     for path in (labelled, unlabelled):
         check_exists(path)
-        if output.exists() and output.samefile(path):
-            raise UserError(f"Writing to {output} would overwrite the input. Give -o another name.")
-    if output.is_dir() or output.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
-        raise UserError("Give -o a file that ends in .csv, .tsv or .xlsx.")
     if labelled.is_dir() != (unlabelled.is_dir() or unlabelled.suffix.lower() in IMAGE_SUFFIXES):
         raise UserError("Give a folder of class folders and then images, or else two feature files.")
 
 
-def _backbone(predictor: TaskPredictor, backbone: str | None, size: int | None) -> tuple[str, int | None]:
-    """Statistics of base classes hold for the backbone and the size that made them, and for no other."""
+def _backbone(
+    predictor: TaskPredictor, run: Recorded | None, name: str | None, size: int | None
+) -> tuple[Weights, int | None]:
+    """Statistics of base classes hold for the weights and the size that made them, and for no other."""
     own, has_base = predictor.module.origin, predictor.module.base is not None
-    if has_base and not own and not backbone:
-        raise UserError("That run holds base features from a file. Name the backbone that made them with --backbone.")
-    backbone = backbone or own.get("backbone", BACKBONE)
-    size = size or (own["image_size"] if backbone == own.get("backbone") else None)
-    if has_base and own and (backbone, size) != (own["backbone"], own["image_size"]):
-        raise UserError(f"That run holds base features of {own['backbone']}. Leave --backbone and --image-size out.")
-    return backbone, size
+    if not (run and own):
+        if has_base and not name:
+            raise UserError("That run has base features from a file. Name the backbone that made them with --backbone.")
+        return find_weights(name or BACKBONE), size
+    if name:
+        weights = find_weights(name)
+    elif run.backbone_digest:
+        weights = recorded_weights(own["backbone"], run.backbone_digest, [run.model.parents[1]])
+    else:  # the first release kept no digest of pretrained weights
+        weights = find_weights(own["backbone"])
+    is_own = (
+        file_digest(weights.file) == run.backbone_digest if run.backbone_digest else name in (None, own["backbone"])
+    )
+    size = size or (own["image_size"] if is_own else None)
+    if has_base and not (is_own and size == own["image_size"]):
+        raise UserError("That run holds base features of its own backbone. Leave --backbone and --image-size out.")
+    return weights, size
 
 
-def _from_images(labelled: Path, unlabelled: Path, backbone: str, size: int | None) -> Task:
+def _from_images(labelled: Path, unlabelled: Path, output: Path, backbone: Weights, size: int | None) -> Task:
     import torch
 
     support = read_class_folders(labelled, backbone, size, _apart(labelled, unlabelled))
     files = _apart(unlabelled, labelled)
-    _check_size(support.labels, len(files), labelled)
+    _check_size(support.labels, len(files), labelled, output)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    items = [file.relative_to(unlabelled if unlabelled.is_dir() else unlabelled.parent).as_posix() for file in files]
+    root = unlabelled if unlabelled.is_dir() else unlabelled.parent
+    items = [readable(file.relative_to(root).as_posix()) for file in files]
     features = support.features(device)
-    queries = cached_features([file_digest(file) for file in files], files, backbone, size, device)
+    queries = cached_features(list(map(Version.of, files)), backbone, size, device)
     return Task(features, support.labels, queries, items, files)
 
 
@@ -117,7 +143,7 @@ def _apart(path: Path, other: Path) -> list[Path]:
     return files
 
 
-def _from_features(labelled: Path, unlabelled: Path) -> Task:
+def _from_features(labelled: Path, unlabelled: Path, output: Path) -> Task:
     stored = read_stored(labelled)
     labels, queries = with_labels(str(labelled), stored).labels, read_stored(unlabelled, stored).features
     if queries.shape[1] != stored.features.shape[1]:
@@ -125,11 +151,12 @@ def _from_features(labelled: Path, unlabelled: Path) -> Task:
             f"{labelled} has {stored.features.shape[1]} features, and {unlabelled} {queries.shape[1]}. "
             "Make both with one backbone."
         )
-    _check_size(labels, len(queries), labelled)
+    _check_size(labels, len(queries), labelled, output)
     return Task(stored.features, labels, queries, list(map(str, range(len(queries)))))
 
 
-def _check_size(labels: np.ndarray, queries: int, source: Path) -> None:
+def _check_size(labels: np.ndarray, queries: int, source: Path, output: Path) -> None:
+    check_rows(queries, output)
     if (ways := len(np.unique(labels))) < 2:
         raise UserError(f"{source} has one class, {labels[0]}. Give examples of two or more.")
     if ways * (len(labels) + queries) > MOST_PAIRS:

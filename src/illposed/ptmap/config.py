@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import itertools
 from abc import abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError
-from illposed.core.files import image_files
+from illposed.core.files import image_files, name_passed_over
+from illposed.core.memory import Sizes, announce
 from illposed.core.protocol import DataConfig, Input, Method, ModelConfig, Share, Text, TrainedModelConfig
 from illposed.ptmap.datasets import CIFAR_FS, OMNIGLOT, OMNIGLOT_VALIDATION
 from illposed.ptmap.metrics import metrics
-from illposed.ptmap.pretrained import described, trained_weights, weights_file
+from illposed.ptmap.weights import find_weights, recorded_weights
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,6 +36,7 @@ def _load(folder: Path) -> TaskPredictor:
 
 
 METHOD = Method("ptmap", metrics, _load)
+EPISODE_BYTES = 300  # its scores, as they are gathered and reduced
 
 
 class EpisodesConfig(DataConfig):
@@ -46,6 +50,12 @@ class EpisodesConfig(DataConfig):
     val_episodes: PositiveInt = 2_000
     val_fraction: Share = 0.0  # of the classes, where there is no validation set
 
+    def moves_split(self, key: str) -> bool:
+        return key in ("seed", "ways", "val_fraction", "path", "val_path")
+
+    def memory(self) -> float:
+        return EPISODE_BYTES * self.episodes
+
     def for_search(self) -> Self:
         return (
             self if "val_path" in self.inputs() else self.model_copy(update={"val_fraction": self.val_fraction or 0.5})
@@ -53,16 +63,17 @@ class EpisodesConfig(DataConfig):
 
     def build_from(self, sets: dict[str, Labelled], *notes: str) -> EpisodeData:
         """`sets` has `path`, and may have `val_path` and `base_path`."""
-        from illposed.ptmap.episodes import check_apart, samplers, shared_classes
+        from illposed.ptmap.episodes import samplers
+        from illposed.ptmap.overlap import check_apart, overlaps
 
         test, val = samplers(self, sets["path"], sets.get("val_path"))  # first, so that mistakes are told at once
         if base := sets.get("base_path"):
             check_apart(base, "data.base_path", sets["path"])
-        others = [key for key in sets if key != "path"]
-        overlaps = [note for key in others for note in shared_classes(sets[key], f"data.{key}", sets["path"])]
+        others = {key: each for key, each in sets.items() if key != "path"}
+        shared = (overlaps(f"data.{key} has", each.items, each.labels, sets["path"]) for key, each in others.items())
         from illposed.ptmap.data import EpisodeData
 
-        return EpisodeData(test, val, base, [*notes, *overlaps])
+        return EpisodeData(test, val, base, [*notes, *itertools.chain(*shared)])
 
 
 class FeaturesConfig(EpisodesConfig):
@@ -87,8 +98,12 @@ class BackboneConfig(EpisodesConfig):
         return super().inputs()
 
     def inputs(self) -> dict[str, Path]:
-        weights = trained_weights(self.backbone) if self.backbone else None
-        return self.folders() | ({"backbone": weights} if weights else {})
+        return self.folders() | (find_weights(self.backbone).files if self.backbone else {})
+
+    def as_recorded(self, digests: Mapping[str, str]) -> Self:
+        if not (self.backbone and "backbone" in digests):
+            return self
+        return self.model_copy(update={"backbone": recorded_weights(self.backbone, digests["backbone"]).name})
 
     def files(self, path: Path) -> list[Path]:
         if self.backbone and path == self.folders().get("base_path"):
@@ -96,24 +111,24 @@ class BackboneConfig(EpisodesConfig):
             return [file for _, files in classes for file in itertools.islice(files, self.base_items)]
         return image_files(path) if path.is_dir() else [path]
 
-    def fetch(self) -> None:
-        if self.backbone:
-            weights_file(self.backbone)
-
     def images(self) -> dict[str, tuple[Path, list[Path]]]:
         return {key: (path, self.files(path)) for key, path in self.folders().items()}
 
     def build(self) -> EpisodeData:
-        from illposed.core.images import warn_of_unread
         from illposed.ptmap.backbone import read_class_folders
+        from illposed.ptmap.overlap import overlaps, seen_by_backbone
 
         if not (self.backbone or self.image_size):
             raise UserError("With no backbone, give the size that the images are brought to: data.image_size=84.")
+        announce(pixels=(self.image_size or 0) ** 2)
         for folder in self.folders().values():
-            warn_of_unread(folder)
-        images = self.images().items()
-        sets = {key: read_class_folders(root, self.backbone, self.image_size, files) for key, (root, files) in images}
-        return self.build_from(sets, *[described(self.backbone)] if self.backbone else [])
+            name_passed_over(folder, image_files(folder), "visible images")
+        weights, images = find_weights(self.backbone) if self.backbone else None, self.images().items()
+        sets = {key: read_class_folders(root, weights, self.image_size, files) for key, (root, files) in images}
+        notes = [weights.caveat] if weights else []
+        if weights and weights.kind == "run":
+            notes += overlaps("the backbone's training saw", *seen_by_backbone(weights.file.parent), sets["path"])
+        return self.build_from(sets, *notes)
 
 
 class ImagesConfig(BackboneConfig):
@@ -150,9 +165,8 @@ class DigitsConfig(EpisodesConfig):
     def build(self) -> EpisodeData:
         from illposed.ptmap.features import digits
 
-        return self.build_from(
-            {"path": digits()}, "Embedded data: scikit-learn's 8 x 8 digits, with pixels as features"
-        )
+        note = Caveat("embedded", "Embedded data: scikit-learn's 8 x 8 digits, with pixels as features")
+        return self.build_from({"path": digits()}, note)
 
 
 class ClassifierConfig(ModelConfig):
@@ -283,6 +297,11 @@ class TrainingConfig(TrainedModelConfig):
     least_area: Annotated[float, Field(gt=0, le=1)] = 0.3
     jitter: Share = 0.4
 
+    def memory(self, sizes: Sizes) -> float:
+        """The weights with their optimiser's state and a best copy, and the maps of a batch."""
+        weights, maps = (9000, 70) if self.architecture == "wrn28" else (3000, 22)  # at a width of 1
+        return 4 * (5 * weights * self.width**2 + maps * self.width * self.batch_size * sizes.get("pixels", 16**2))
+
     def build(self, data: EpisodeData, seed: int) -> BackboneTraining:
         from illposed.ptmap.training import BackboneTraining
 
@@ -291,7 +310,9 @@ class TrainingConfig(TrainedModelConfig):
                 "A backbone trains on images of base classes. Start from experiment=ptmap/backbone, or give "
                 "data=ptmap/images data.base_path=... data.backbone=null."
             )
-        return BackboneTraining(self, len(set(data.base.labels)), data.origin["image_size"], seed)
+        module = BackboneTraining(self, len(set(data.base.labels)), data.origin["image_size"], seed)
+        module.seen = [data.base, *([data.val.sampler.drawn_from] if data.val else [])]
+        return module
 
 
 class OwnClassifier(ClassifierConfig):

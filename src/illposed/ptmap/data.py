@@ -31,6 +31,7 @@ class EpisodeBatches:
 class EpisodeData(Data):
     test: EpisodeBatches
     val: EpisodeBatches | None
+    reads_late = False  # images are, but each is then checked against the digest that it had
 
     def __init__(
         self, test: Sampler, val: Sampler | None = None, base: Labelled | None = None, notes: Sequence[str] = ()

@@ -2,17 +2,18 @@
 
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from illposed.core.errors import UserError, listing
+from illposed.core.errors import UserError
 from illposed.ptmap.config import EpisodesConfig
 from illposed.ptmap.features import Labelled
+from illposed.ptmap.overlap import check_apart
 
 TEST, VALIDATION, CLASSES = range(3)  # random streams
 ITEMS_IN_A_BATCH = 80_000
-MOST_SHARED = 0.01  # public sets hold a few repeated images
 
 
 class Episodes(NamedTuple):
@@ -44,17 +45,6 @@ def samplers(config: EpisodesConfig, test: Labelled, val: Labelled | None) -> tu
     return Sampler(config, test, test_classes, TEST), Sampler(fewer, val, val_classes, VALIDATION) if val else None
 
 
-def check_apart(other: Labelled, key: str, test: Labelled) -> None:
-    if (shared := len(set(other.items) & set(test.items))) > MOST_SHARED * min(len(other.items), len(test.items)):
-        raise UserError(f"{shared:,} items of {key} are test items too. Give other classes, or leave it out.")
-
-
-def shared_classes(other: Labelled, key: str, test: Labelled) -> list[str]:
-    """A note, if any. Classes that are only numbered tell nothing."""
-    names = sorted(name for name in map(str, set(other.labels) & set(test.labels)) if not name.isdigit())
-    return [f"Overlap: {key} has the test classes {listing(names, most=3)}, which flatters the scores"] * bool(names)
-
-
 def class_rows(labelled: Labelled) -> list[np.ndarray]:
     """The rows of each, in the order in which they first appear, so that the spelling of labels changes nothing."""
     _, classes, sizes = np.unique(labelled.labels, return_inverse=True, return_counts=True)
@@ -84,6 +74,14 @@ class Sampler:
             self.summary += f"; a small class can give only {room} queries, which limits the imbalance"
         episodes = config.episodes if stream == TEST else min(config.episodes, config.val_episodes)
         self.starts = range(0, episodes, max(1, ITEMS_IN_A_BATCH // (config.ways * needed)))
+
+    @property
+    def drawn_from(self) -> Labelled:
+        """The digests and classes of the items that episodes can hold. Validation may have only some of a set's."""
+        rows = np.concatenate(self.classes)
+        return replace(
+            self.labelled, items=[self.labelled.items[row] for row in rows], labels=self.labelled.labels[rows]
+        )
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -1,6 +1,7 @@
 """Feature vectors, from `.npz`, `.npy`, a table or the authors' `output.plk`."""
 
 import hashlib
+import logging
 import pickle
 import re
 import zipfile
@@ -14,8 +15,9 @@ import numpy as np
 
 from illposed.core.errors import UserError, listing
 from illposed.core.hashing import digest_of
-from illposed.core.limits import ARRAY_BYTES, check_size
+from illposed.core.limits import ARRAY_BYTES, check_claim, check_size
 
+log = logging.getLogger(__name__)
 LABEL_NAMES = ("label", "labels", "class")
 PICKLED_NAMES = {
     "collections": {"defaultdict"},
@@ -98,6 +100,7 @@ def read_stored(path: Path, like: Stored | None = None) -> Stored:
         AttributeError,
         IndexError,
         EOFError,
+        MemoryError,  # from a header that claims more than the file holds
         zipfile.BadZipFile,
         pickle.UnpicklingError,
     ) as error:
@@ -135,13 +138,24 @@ def _read_pickle(path: Path) -> Stored:
     with path.open("rb") as file:
         classes = _ArraysOnly(file).load()
     sizes = [len(each) for each in classes.values()]
+    parts = (part for each in classes.values() for part in ([each] if isinstance(each, np.ndarray) else each))
+    check_claim(path, sum(np.asarray(part).nbytes for part in parts), most_compression=1)
     return Stored(np.concatenate(list(classes.values())), np.repeat(list(classes), sizes))
 
 
 def _read_table(path: Path, like: Stored | None) -> Stored:
     from illposed.core.table_files import read_table
+    from illposed.core.tables import Table
 
-    table, columns = read_table(path, every_row=like is not None), like.columns if like else None
+    columns = like.columns if like else None
+
+    def fit(table: Table) -> tuple[int, bool]:
+        has_labels = like is None and any(name.casefold() in LABEL_NAMES for name in table.names)
+        return sum(map(table.has, columns or ())), has_labels
+
+    table = read_table(path, every_row=like is not None, fit=fit)
+    for note in (*table.notes, *table.find_all(columns or ())):
+        log.warning("%s", note)
     if any(re.fullmatch(r"-?[0-9]+[.,][0-9]+(e.*)?", name, re.IGNORECASE) for name in table.names[:1]):
         raise UserError(f"{path} starts with numbers. Give it a first row that names its columns.")
     label = next((name for name in table.names if name.casefold() in LABEL_NAMES), None)

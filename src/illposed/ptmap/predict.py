@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from illposed.core.errors import UserError
-from illposed.core.saved import read_manifest, read_weights
+from illposed.core.saved import read_manifest, read_weights, refuse_own_code
 from illposed.ptmap.config import KINDS
 from illposed.ptmap.module import Classifier
 from illposed.ptmap.network import BaseStatistics
@@ -30,6 +30,7 @@ class TaskPredictor:
             raise UserError("That run is a backbone, and no classifier. Give its id as --backbone or data.backbone.")
         if not (schema := {each.kind: each for each in KINDS}.get(manifest["kind"])):
             raise UserError("That run used a classifier of your own, and a record's code is never imported.")
+        refuse_own_code(manifest.get("own_code"))
         module = schema(**manifest["config"]).build()
         if "base.mean" in weights:
             module.base = BaseStatistics(weights["base.mean"], weights["base.whitening"])

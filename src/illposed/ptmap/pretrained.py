@@ -1,17 +1,14 @@
-"""Backbones by name: timm's, a Hugging Face repository such as facebook/dinov2-small, or a run that trained one."""
+"""Building a backbone from its weights, with the preparation of images that it expects."""
 
 import inspect
-import json
-import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from illposed.core.errors import UserError, suggestion
+from illposed.core.errors import UserError
 from illposed.core.files import read_json
-from illposed.core.places import located, outputs_root
-from illposed.core.saved import WEIGHTS, load_weights, read_manifest
+from illposed.core.saved import load_weights, read_manifest, refuse_own_code
+from illposed.ptmap.weights import Weights
 
 LARGEST_DEFAULT = 224  # pixels. DINOv2's own 518 costs five times as much.
 
@@ -21,85 +18,10 @@ class Backbone(NamedTuple):
     settings: dict[str, Any]  # for timm's transform
 
 
-def _is_timm(name: str) -> bool:
-    return "/" not in name.removeprefix("timm/")
-
-
-def trained_weights(name: str) -> Path | None:
-    """If the name is a run's folder, its name, or the start of its id."""
-    if (located(name) / "model").is_dir():
-        runs = [located(name)]
-    elif named := _backbones_called(name):
-        runs = named[-1:]
-    elif re.fullmatch("[0-9a-f]{4,}", name):
-        runs = list((outputs_root() / "runs").glob(f"{name}*"))
-    else:
-        return None
-    if (
-        len(runs) != 1
-        or not (runs[0] / "result.json").exists()
-        or read_manifest(runs[0] / "model").get("kind") != "backbone"
-    ):
-        raise UserError(f"{name} is not one finished run of a backbone. `illposed runs` lists them.")
-    return runs[0] / "model" / WEIGHTS
-
-
-def _backbones_called(name: str) -> list[Path]:
-    """The last to get the name comes last."""
-    models = (
-        file for file in outputs_root().glob("runs/*/model/manifest.json") if (file.parents[1] / "names.json").exists()
-    )
-    given = {
-        file.parents[1]: read_json(file.parents[1] / "names.json")
-        for file in models
-        if read_json(file).get("kind") == "backbone"
-    }
-    return sorted((run for run, names in given.items() if name in names), key=lambda run: given[run][name])
-
-
-def described(name: str) -> str:
-    if weights := trained_weights(name):
-        steps = read_manifest(weights.parent)["steps"]
-        return f"Pretrained backbone: run {weights.parents[1].name}, for {steps:,} steps on base classes alone"
-    return f"Pretrained backbone: {name}, which may have seen these classes"
-
-
-def weights_file(name: str) -> Path:
-    """Safetensors only: the libraries would fall back on a pickle."""
-    if weights := trained_weights(name):
-        return weights
-    if not _is_timm(name):
-        return _downloaded(name, "model.safetensors")
-    import timm
-
-    name, known = name.removeprefix("timm/"), timm.list_pretrained()
-    if name not in known and name not in timm.list_models():
-        raise UserError(f"timm has no backbone {name!r}. {suggestion(name, known)}")
-    published = timm.get_pretrained_cfg(name)
-    if not (published and published.hf_hub_id):
-        raise UserError(f"timm has no weights for {name!r} on Hugging Face. Choose from timm.list_pretrained().")
-    return _downloaded(published.hf_hub_id, "model.safetensors")
-
-
-def _downloaded(repository: str, file: str) -> Path:
-    """The hub is not asked about a file that is here already."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    try:
-        cached = try_to_load_from_cache(repository, file)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(repository, file))
-    except Exception as error:
-        raise UserError(
-            f"{file} of {repository} could not be downloaded: {str(error).partition(chr(10))[0]}\n"
-            "Check the name, and try again with a connection."
-        ) from error
-
-
-def load(name: str, size: int | None, device: str) -> Backbone:
-    if weights := trained_weights(name):
-        return _from_run(weights.parent, device)
-    return _from_timm(name.removeprefix("timm/"), size, device) if _is_timm(name) else _from_hub(name, size, device)
+def load(weights: Weights, size: int | None, device: str) -> Backbone:
+    if weights.kind == "run":
+        return _from_run(weights.file.parent, device)
+    return (_from_timm if weights.kind == "timm" else _from_hub)(weights, size, device)
 
 
 def _settings(size: int, **published: Any) -> dict[str, Any]:
@@ -111,28 +33,28 @@ def _from_run(folder: Path, device: str) -> Backbone:
     from illposed.ptmap.resnets import ResNet
 
     manifest = read_manifest(folder)
+    refuse_own_code(manifest.get("own_code"))
     network, size = ResNet(manifest["config"]["architecture"], manifest["config"]["width"]), manifest["image_size"]
     load_weights(network, folder)
     return Backbone(network.to(device).eval(), _settings(size, mean=(0, 0, 0), std=(1, 1, 1)))
 
 
-def _from_timm(name: str, size: int | None, device: str) -> Backbone:
+def _from_timm(weights: Weights, size: int | None, device: str) -> Backbone:
     import timm
 
-    weights, published = str(weights_file(name)), timm.get_pretrained_cfg(name)
+    name, published = weights.name, timm.get_pretrained_cfg(weights.name)
     assert published
     size = size or min(published.input_size[-1], LARGEST_DEFAULT)
     resized: dict[str, Any] = {"img_size": size} if published.fixed_input_size else {}
-    overlay = {"file": weights, "custom_load": False}
+    overlay = {"file": str(weights.file), "custom_load": False}
     network = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0, **resized)
     return Backbone(network.to(device).eval(), _settings(size, **timm.data.resolve_model_data_config(network)))
 
 
-def _from_hub(name: str, size: int | None, device: str) -> Backbone:
-    """The mean of the last maps, the class token or, failing both, the model's own pooling."""
-    folder = _downloaded(name, "config.json").parent
-    weights_file(name)
-    processor = json.loads(_downloaded(name, "preprocessor_config.json").read_text(encoding="utf-8"))
+def _from_hub(weights: Weights, size: int | None, device: str) -> Backbone:
+    """The mean of the last maps, the class token, the model's own pooling or, failing all, the mean of the tokens."""
+    name, folder, processor = weights.name, weights.file.parent, read_json(weights.files["backbone_processor"])
+    import torch
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -143,13 +65,21 @@ def _from_hub(name: str, size: int | None, device: str) -> Backbone:
     except (ValueError, KeyError) as error:
         raise UserError(f"{name} is no image model that transformers itself can build. Choose another.") from error
     network = getattr(network, "vision_model", network).to(device).eval()
-    takes_any_size = "interpolate_pos_encoding" in inspect.signature(network.forward).parameters
+    accepted = inspect.signature(network.forward).parameters
+    options: dict[str, Any] = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in accepted else {}
+    if masks_patches := hasattr(network.config, "mask_ratio") and "noise" in accepted:
+        network.config.mask_ratio = 0.0  # ViT-MAE would hide three quarters of them, even in evaluation
 
     def features(images: Any) -> Any:
-        output = network(images, **{"interpolate_pos_encoding": True} if takes_any_size else {})
-        last = output.last_hidden_state
+        if masks_patches:  # and shuffle them by this noise
+            patches = (images.shape[-1] // network.config.patch_size) ** 2
+            options["noise"] = torch.arange(patches, device=images.device).expand(len(images), -1)
+        output = network(images, **options)
+        last, pooled = output.last_hidden_state, getattr(output, "pooler_output", None)
         if last.ndim == 4:
             return last.mean((2, 3))
-        return last[:, 0] if hasattr(getattr(network, "embeddings", None), "cls_token") else output.pooler_output
+        if hasattr(getattr(network, "embeddings", None), "cls_token"):
+            return last[:, 0]
+        return last.mean(1) if pooled is None else pooled
 
     return Backbone(features, _settings(size or LARGEST_DEFAULT, **colours))

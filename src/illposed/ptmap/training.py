@@ -18,6 +18,8 @@ from illposed.core.saved import save_model
 from illposed.ptmap.augmentation import augmented
 from illposed.ptmap.config import MapConfig, TrainingConfig
 from illposed.ptmap.episodes import Episodes
+from illposed.ptmap.features import Labelled
+from illposed.ptmap.overlap import save_seen
 from illposed.ptmap.resnets import ResNet
 
 COSINE_SCALE, MIXUP, WARMUP = 10.0, 2.0, 0.03
@@ -33,16 +35,17 @@ class BackboneTraining(Learner):
     def __init__(self, config: TrainingConfig, classes: int, size: int, seed: int) -> None:
         super().__init__()
         self.config, self.size, self.seed = config, size, seed
-        self.network = ResNet(config.architecture, config.width).to(memory_format=torch.channels_last)
-        self.classes, self.turns = (
-            nn.Linear(self.network.outputs, classes, bias=False),
-            nn.Linear(self.network.outputs, 4),
-        )
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self.network = ResNet(config.architecture, config.width).to(memory_format=torch.channels_last)
+            self.classes = nn.Linear(self.network.outputs, classes, bias=False)
+            self.turns = nn.Linear(self.network.outputs, 4)
         self.best, self.judge = copy.deepcopy(self.network).requires_grad_(False), MapConfig.model_validate({}).build()
         self.register_buffer("best_accuracy", torch.tensor(-1.0))
         self.extracted: Tensor | None = None
         self.accuracies: list[float] = []
         self.steps = 0
+        self.seen: list[Labelled] = []  # so that a later test on these images can be marked
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         config, trained = self.config, [each for each in self.parameters() if each.requires_grad]
@@ -114,9 +117,10 @@ class BackboneTraining(Learner):
 
     def save(self, folder: Path) -> None:
         manifest = {"kind": self.config.kind, "config": self.config.model_dump(), "inputs": ["images"]}
-        manifest |= {"image_size": self.size, "steps": self.steps}  # type: ignore[dict-item]
+        manifest |= {"image_size": self.size, "steps": self.steps, "own_code": self.own_code()}  # type: ignore[dict-item]
         chosen = self.best if self.best_accuracy >= 0 else self.network
         save_model(folder, self.config.method.name, manifest, chosen.state_dict())
+        save_seen(Path(folder), self.seen)
 
     def figures(self, data: Any, scores: pd.DataFrame) -> Figures:
         from illposed.ptmap.figures import figures

@@ -32,7 +32,10 @@ class Band:
 
 def reflectance_bands(names: Sequence[str]) -> list[Band]:
     """The columns of one kind of water reflectance, by rising wavelength: `Rrs_443`, `Rrs(443)`, `rhow_443`, `443`."""
-    matches = sorted(filter(None, map(_match, names)), key=lambda match: float(match["nm"]))
+    repeats = set(repeated_bands(names))
+    matches = sorted(
+        filter(None, (_match(name) for name in names if name not in repeats)), key=lambda match: float(match["nm"])
+    )
     bare = [float(match["nm"]) for match in matches if not match["prefix"]]
     are_numbered = any(name.isdecimal() and int(name) < SHORTEST for name in (each.removeprefix("X") for each in names))
     if len(bare) < FEWEST_BARE or min(bare) > VISIBLE or are_numbered:  # years, or columns that are merely counted
@@ -49,6 +52,25 @@ def reflectance_bands(names: Sequence[str]) -> list[Band]:
             "Export Rrs or rhow instead, or train with data.recogniser=null to use them all the same."
         )
     return []
+
+
+def repeated_bands(names: Sequence[str]) -> list[str]:
+    """Such as Rrs_443.1 beside Rrs_443, unless the spectrum does go in tenths of a nanometre."""
+    known = set(names)
+    copies = (re.fullmatch(r"(.*[0-9])\.[1-3]", name) for name in names)
+    return [
+        each[0] for each in copies if each and each[1] in known and _match(each[0]) and not _in_tenths(each[1], known)
+    ]
+
+
+def _in_tenths(band: str, names: set[str]) -> bool:
+    return f"{band}.5" in names or any(name.endswith(".9") and name[:-2] in names for name in names)
+
+
+def is_long(names: Sequence[str]) -> bool:
+    """Whether one column holds the reflectance, and another its wavelength."""
+    plain = [re.sub(r"\s*[(\[].*|[ _]nm$", "", name).lower() for name in names]
+    return bool({"wavelength", "wl", "lambda"} & set(plain) and {"rrs", "rhow", "rho_w", "rw"} & set(plain))
 
 
 def band_named(name: str) -> Band | None:

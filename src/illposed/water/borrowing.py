@@ -36,10 +36,10 @@ def gloria_as(config: SamplesConfig, table: Table, notes: list[str]) -> Table:
 
     columns = {band.name: gloria.text(band.name) for band in shared}
     for target in expand(table, config.targets):
-        if not (quantity := quantity_of(target)):
+        if not (quantity := quantity_of(table.find(target))):
             raise UserError(
                 f"GLORIA has {listing(f'{name} ({unit})' for name, unit in UNITS.items())}. "
-                f"If {target!r} is one of them, give it that name and unit."
+                f"If {table.find(target)!r} is one of them, give it that name and unit."
             )
         columns[target] = gloria.text(quantity)
         notes.append(f"{target} is taken to be GLORIA's {quantity}, in {UNITS[quantity]}")

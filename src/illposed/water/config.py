@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, PositiveInt
 
+from illposed.core.caveats import Caveat
 from illposed.core.datasets import NamedSet
-from illposed.core.errors import UserError, suggestion
+from illposed.core.errors import UserError, listing, suggestion
+from illposed.core.memory import Sizes
 from illposed.core.protocol import Text
 from illposed.mdn import config as mdn
 from illposed.water.algorithms import BY_NAME
-from illposed.water.bands import band_named, check_scale, reflectance_bands
+from illposed.water.bands import band_named, check_scale, is_long, reflectance_bands, repeated_bands
 from illposed.water.datasets import GLORIA, GLORIA_SENSORS, MACIEL, NOMAD
 from illposed.water.matching import aligned, conversion, is_hyperspectral
 from illposed.water.sensors import SENSORS, likely_responses, responses_of, sensor_file
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
     from illposed.mdn.data import TableData
     from illposed.mdn.regressor import Estimator, Regressor
     from illposed.water.predict import WaterPredictor
+
+SIMULATED_ROW_BYTES = 3000
 
 
 def _load(folder: Path) -> WaterPredictor:
@@ -50,11 +54,22 @@ def _one_of(choices: Collection[str]) -> AfterValidator:
 
 class Reflectance(mdn.Recogniser):
     def positions(self, names: Sequence[str]) -> dict[str, float]:
-        return {band.name: band.nm for band in reflectance_bands(names)}
+        bands = reflectance_bands(names)
+        if repeats := repeated_bands(names):
+            raise UserError(
+                f"{listing(repeats, most=3)} are what pandas and R call a second column of the same name, and are no "
+                "bands of their own. Rename or delete them, or choose the bands with data.features."
+            )
+        if not bands and is_long(names):
+            raise UserError(
+                "This table has a row for each wavelength, and its rows could not be gathered into spectra. Give it a "
+                "column that names each spectrum, with no wavelength twice, and the same targets in all of its rows."
+            )
+        return {band.name: band.nm for band in bands}
 
     def responses(self, names: Sequence[str], features: Sequence[str]) -> Responses:
         """Bands that are picked from a fine spectrum stay narrow."""
-        bands = self.positions(features)
+        bands = {band.name: band.nm for band in reflectance_bands(features)}
         if not bands or is_hyperspectral(list(filter(None, map(band_named, names)))):
             return {}
         return dict(zip(bands, likely_responses(list(bands.values())), strict=True))
@@ -70,25 +85,23 @@ class WaterTableConfig(mdn.TableConfig):
     def inputs(self) -> dict[str, Path]:
         inputs = super().inputs()
         if self.sensor and (file := sensor_file(self.sensor)):
-            inputs["sensor"] = file
+            # A built-in sensor's name chooses among its file's bands, so it counts beside that file.
+            inputs["sensor_responses" if self.sensor.lower() in SENSORS else "sensor"] = file
         if self.train_on != "local":
             inputs |= {f"gloria_{sensor}": GLORIA.folder() / f"{sensor}.csv" for sensor in GLORIA_SENSORS}
         return inputs
 
     def build(self) -> TableData:
-        from illposed.core.table_files import read_table
         from illposed.mdn.samples import Borrowed
         from illposed.water.borrowing import gloria_as
 
-        table, notes = read_table(self.path), list[str]()
+        table, notes = self.read(self.path), list[str]()
         responses = responses_of(self.sensor) if self.sensor else None
         table = self._resampled(table, responses, notes) if responses is not None else table
         borrowed = None
         if self.train_on != "local":
             borrowed = Borrowed(gloria_as(self, table, notes), alone=self.train_on == "global")
-        return self.build_from(
-            table, read_table(self.test_path) if self.test_path else None, notes, responses, borrowed
-        )
+        return self.build_from(table, self.read(self.test_path) if self.test_path else None, notes, responses, borrowed)
 
     def _resampled(self, table: Table, responses: Responses, notes: list[str]) -> Table:
         """With the sensor's bands in place of the table's own."""
@@ -113,13 +126,16 @@ class SimulatedConfig(mdn.SamplesConfig):
     sensor: Annotated[str, _one_of(SENSORS)] = "msi"
     rows: PositiveInt = 3000
 
+    def memory(self) -> float:
+        return SIMULATED_ROW_BYTES * self.rows
+
     def build(self) -> TableData:
         from illposed.core.tables import from_frame
         from illposed.water.simulation import simulate_at
 
         responses = {nm: each for nm, each in SENSORS[self.sensor].nominal_responses().items() if nm < 800}
         table = replace(from_frame(simulate_at(responses, self.rows, self.seed)), source="the simulated table")
-        note = "Simulated data: spectra from a bio-optical model, not measurements"
+        note = Caveat("simulated", "Simulated data: spectra from a bio-optical model, not measurements")
         return self.build_from(table, notes=[note], responses={f"Rrs_{nm}": each for nm, each in responses.items()})
 
 
@@ -172,9 +188,17 @@ class FormulaConfig(mdn.EstimatorConfig):
 
 class SolidConfig(mdn.EnsembleConfig):
     kind: ClassVar[str] = "solid"
-    notes: ClassVar[tuple[str, ...]] = ("Simulated training: SOLID's network learns from our bio-optical model",)
+    notes: ClassVar[tuple[str, ...]] = (
+        Caveat("simulated", "Simulated training: SOLID's network learns from our bio-optical model"),
+    )
 
     spectra: PositiveInt = 30_000
+
+    def memory(self, sizes: Sizes) -> float:
+        """Its one network learns from the simulation, with a target for each band."""
+        bands = sizes.get("features", 1)
+        own = {"rows": self.spectra, "features": bands, "targets": bands}
+        return super().memory(own) + SIMULATED_ROW_BYTES * self.spectra
 
     def module(self, columns: Columns, seed: int = 0) -> Regressor:
         from illposed.water.solid import Solid

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from illposed.core.errors import listing
-from illposed.water.bands import Band, band_named, reflectance_bands, stem
+from illposed.water.bands import Band, band_named, reflectance_bands, repeated_bands, stem
 from illposed.water.sensors import SAME_WITHIN, Response
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def is_hyperspectral(bands: Sequence[Band]) -> bool:
 def conversion(names: Sequence[str], features: Sequence[str], responses: Mapping[str, Response]) -> Conversion:
     """For those of the features that are bands, and that the names hold in another form."""
     wanted = [band for name in features if (band := band_named(name))]
-    if all(band.name in names for band in wanted):
+    if {band.name for band in wanted} <= set(names):
         stems = {stem(band.name) for band in wanted}
         names = [name for name in names if stem(name) in stems]
         if not responses or len(names) < FEWEST_FINE:
@@ -71,6 +71,8 @@ def conversion(names: Sequence[str], features: Sequence[str], responses: Mapping
 
 def aligned(table: Table, features: Sequence[str], responses: Mapping[str, Response], notes: list[str]) -> Table:
     found = conversion(table.names, features, responses)
+    if repeats := repeated_bands(table.names):
+        notes.append(f"Left out as second columns of the same name: {listing(repeats, most=4)}")
     if not found.names:
         return table
     notes += found.notes

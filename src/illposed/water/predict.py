@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
+from illposed.core.destinations import writing_to
 from illposed.core.errors import UserError
-from illposed.core.files import visible_files
+from illposed.core.files import name_passed_over, visible_files
+from illposed.core.resuming import each_file
 from illposed.core.tables import Table
 from illposed.mdn.config import KINDS
 from illposed.mdn.predict import TablePredictor
 from illposed.water.config import FormulaConfig, SolidConfig
 from illposed.water.matching import aligned
-from illposed.water.scenes import Reading, is_scene, map_scene
+from illposed.water.scenes import Reading, is_scene, map_scene, quick_looks
 
 
 class WaterPredictor(TablePredictor):
@@ -19,30 +21,34 @@ class WaterPredictor(TablePredictor):
         columns = self.module.columns
         return aligned(table, [each.name for each in columns.features if each.position], columns.responses, notes)
 
+    def name_of_output(self, source: Path, **options: object) -> str:
+        return source.name if is_scene(source) else super().name_of_output(source)
+
     def predict_files(
         self, source: Path, destination: Path, bands: str | None = None, scale: float = 1.0, offset: float = 0.0
     ) -> str:
         reading = Reading(bands, scale, offset)
-        if source.is_dir():
-            return self._map_folder(source, destination, reading)
-        if is_scene(source):
-            return map_scene(self, source, destination, reading)
+        if source.is_dir() or is_scene(source):
+            return self._map_scenes(source, destination, reading)
         if reading != Reading():
             raise UserError("--bands, --scale and --offset are for scenes. A table's columns are known by their names.")
         return super().predict_files(source, destination)
 
-    def _map_folder(self, source: Path, destination: Path, reading: Reading) -> str:
-        if not (scenes := list(filter(is_scene, visible_files(source)))):
+    def _map_scenes(self, source: Path, destination: Path, reading: Reading) -> str:
+        scenes = list(filter(is_scene, visible_files(source)))
+        name_passed_over(source, scenes, "GeoTIFF and netCDF scenes")
+        if not scenes:
             raise UserError(f"{source} holds no .tif or .nc scene. Give a table as a file of its own.")
-        done, failures = [], []
-        for scene in scenes:
-            name = scene.relative_to(source)
-            try:
-                done.append(f"{name}: {map_scene(self, scene, destination / name, reading)}")
-            except UserError as error:
-                failures.append(str(error))
-        if failures:
-            raise UserError(
-                "\n".join([f"Mapped {len(done)} of {len(scenes)} scenes into {destination}.", *failures[:3]])
+        maps = {scene: destination / scene.relative_to(source) for scene in scenes}
+        pictures = quick_looks(list(maps.values()))
+        with writing_to([*maps.values(), *pictures.values()], scenes):
+            said, refusals = each_file(
+                maps, lambda scene, to: map_scene(self, scene, to, pictures[to], reading), "scenes"
             )
-        return "\n".join([*done, f"Mapped {len(done)} scenes."])
+        if refusals:
+            count = [f"Mapped {len(said)} of {len(scenes)} scenes into {destination}."] if source.is_dir() else []
+            raise UserError("\n".join([*count, *refusals]))
+        if not source.is_dir():
+            return said[source]
+        lines = [f"{scene.relative_to(source)}: {line}" for scene, line in said.items()]
+        return "\n".join([*lines, f"Mapped {len(said)} scenes."])

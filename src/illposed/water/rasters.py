@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +24,7 @@ class Raster(Protocol):
     shape: tuple[int, int]
     attributes: dict[str, Any]
     is_south_up: bool
+    block_values: int  # in the largest piece that must be read whole
 
     def read(self, layers: Sequence[int], rows: slice) -> np.ndarray:
         """(layers, rows, width), with the file's own scale applied, and NaN where it has no data."""
@@ -38,6 +40,8 @@ class GeoTiff:
     def __init__(self, file: Any) -> None:
         self.file, self.shape, self.attributes = file, file.shape, file.tags()
         self.names = [name or "" for name in file.descriptions]
+        bands_in_a_block = file.count if file.profile.get("interleave") == "pixel" else 1
+        self.block_values = bands_in_a_block * max(map(math.prod, file.block_shapes))
         self.is_south_up = file.transform.e > 0 and not file.transform.is_identity
 
     @classmethod
@@ -91,6 +95,8 @@ class NetCdf:
         self.dimensions = Counter(each.dimensions for each in images).most_common(1)[0][0]
         self.layers = [each for each in images if each.dimensions[-2:] == self.dimensions[-2:]]
         self.names, self.shape = [each.name for each in self.layers], self.layers[0].shape[-2:]
+        chunks = (each.chunking() for each in self.layers)
+        self.block_values = max(math.prod(each) if isinstance(each, list) else 0 for each in chunks)
         north = file.variables.get(self.dimensions[-2])
         self.is_south_up = (
             north is not None and bool({"units", "standard_name"} & set(vars(north))) and north[0] < north[-1]

@@ -1,6 +1,7 @@
 """From a scene to a map on the same grid, a strip at a time."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from illposed.core.errors import UserError, listing
 from illposed.core.files import replacing
+from illposed.core.limits import check_claim
 from illposed.core.progress import progress
 from illposed.core.tables import FILL_VALUES
 from illposed.mdn.predict import TablePredictor
@@ -19,6 +21,7 @@ from illposed.water.rasters import FORMATS, TILE, NetCdf, Raster
 
 FLAGS = {"no_data": 1, "negative": 2, "outside_training_range": 4, "unlike_training_data": 8, "no_answer": 16}
 STRIP_VALUES = 2**23
+WIDEST, LARGEST_BLOCK = 10**6, 2**30
 ENOUGH_PIXELS = 2000  # to judge the scale
 POLYMER_REJECTS = 1023
 RESCALE = "For stored counts of rhow x 10,000, give --scale 0.0001 and name the layers rhow_<nm> with --bands."
@@ -37,11 +40,21 @@ def is_scene(path: Path) -> bool:
     return path.suffix.lower() in FORMATS
 
 
-def map_scene(predictor: TablePredictor, source: Path, destination: Path, reading: Reading) -> str:
+def quick_looks(maps: list[Path]) -> dict[Path, Path]:
+    """The picture beside each map. Those of a.tif and a.nc keep their endings, so that neither replaces the other."""
+    stems = Counter(each.with_suffix("") for each in maps)
+    return {
+        each: each.with_name(f"{each.stem if stems[each.with_suffix('')] == 1 else each.name}_quicklook.png")
+        for each in maps
+    }
+
+
+def map_scene(predictor: TablePredictor, source: Path, destination: Path, picture: Path, reading: Reading) -> str:
     kind = FORMATS[source.suffix.lower()]
     if FORMATS.get(destination.suffix.lower()) is not kind:
         raise UserError(f"A map keeps its scene's format. End the name after -o with {source.suffix}.")
     with kind.open(source) as raster, replacing(destination) as draft:
+        _check_shape(raster, source)
         pixels, look = Pixels(predictor, raster, source, reading), QuickLook(raster.shape, raster.is_south_up)
         height, width = raster.shape
         step = max(1, STRIP_VALUES // (width * (len(pixels.layers) + len(predictor.outputs))))
@@ -56,12 +69,21 @@ def map_scene(predictor: TablePredictor, source: Path, destination: Path, readin
                 has_estimate = ~np.isnan(values[0])
                 mapped, flagged = mapped + has_estimate.sum(), flagged + (has_estimate & (flag > 0)).sum()
         pixels.check_scale()
-    picture = destination.with_name(f"{destination.stem}_quicklook.png")
     look.save(predictor.module.columns.targets, source.name, picture)
     notes = "".join(
         f" {note}." for note in [f"The scene's own mask hid {pixels.masked:,}"] * bool(pixels.masked) + pixels.notes
     )
     return f"Mapped {mapped:,} of {height * width:,} pixels, {flagged:,} of those flagged.{notes} See {picture.name}."
+
+
+def _check_shape(raster: Raster, source: Path) -> None:
+    """An empty tile takes no room in a file, so a tiny one can claim any size."""
+    height, width = raster.shape
+    if width > WIDEST:
+        raise UserError(f"{source} claims to be {width:,} pixels wide, and the limit is {WIDEST:,}. Cut it in tiles.")
+    if raster.block_values > LARGEST_BLOCK:
+        raise UserError(f"{source} is stored in blocks of {raster.block_values:,} values. Save it with smaller tiles.")
+    check_claim(source, height * width)
 
 
 def _mapped(predictor: TablePredictor, x: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,23 @@ from omegaconf.errors import OmegaConfBaseException
 
 from illposed.core.errors import UserError
 from illposed.lab.overrides import plain_config, unknown_key
+
+MOST_CELLS = 10_000
+
+
+def check_cell_count(count: int) -> None:
+    if count > MOST_CELLS:
+        raise UserError(f"This grid has {count:,} cells, and the limit is {MOST_CELLS:,}. Try a search.")
+
+
+def _count(override: Override) -> int:
+    """Of the values that it sweeps. A range is counted without being listed."""
+    if override.is_range_sweep():
+        swept: Any = override.value()
+        if not swept.step or not math.isfinite(length := (swept.stop - swept.start) / swept.step):
+            raise UserError(f"{override.input_line} never ends. Give it finite ends, and a step other than 0.")
+        return max(1, math.ceil(length))
+    return sum(1 for _ in override.sweep_string_iterator()) if override.is_discrete_sweep() else 1
 
 
 class UnknownKeyError(UserError):
@@ -30,7 +48,9 @@ class Composer:
     def expand(self, arguments: Sequence[str]) -> tuple[list[list[str]], list[str]]:
         """Every combination of the swept values, and the label of each."""
         axes = {}
-        for override in self.parser.parse_overrides(list(arguments)):
+        overrides = self.parser.parse_overrides(list(arguments))
+        check_cell_count(math.prod({each.get_key_element(): _count(each) for each in overrides}.values()))
+        for override in overrides:
             key = override.get_key_element()
             if override.is_sweep_override() and not override.is_discrete_sweep():
                 raise UserError(

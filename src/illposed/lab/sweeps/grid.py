@@ -15,7 +15,7 @@ from illposed.lab.config import check
 from illposed.lab.identity import Identity
 from illposed.lab.record import Run
 from illposed.lab.report import run_figures, write_page
-from illposed.lab.runner import Runner, Workbench, cause_of
+from illposed.lab.runner import Runner, Workbench, cause_of, keep_traceback
 from illposed.lab.sections import Section
 from illposed.lab.summary import headline
 from illposed.lab.sweeps.launching import Launcher
@@ -23,7 +23,6 @@ from illposed.lab.sweeps.record import Member, Sweep
 from illposed.lab.terminal import print_sections
 
 log = logging.getLogger(__name__)
-MOST_CELLS = 10_000
 
 
 @dataclass(frozen=True)
@@ -37,11 +36,14 @@ class Cell:
             self.sweep.add(replace(self.member, run=run.id))
 
         runner = None
+        self.sweep.traceback_of(self.member.key).unlink(missing_ok=True)
         try:
             runner = Runner(check(self.config), bench)
             run = runner.finish(on_start=started)
         except Exception as error:
-            log.warning("Failed: %s: %s", self.member.label, cause_of(error))
+            keep_traceback(file := self.sweep.traceback_of(self.member.key), error)
+            where = "" if isinstance(error, UserError) else f" Its traceback is in {file}"
+            log.warning("Failed: %s: %s%s", self.member.label, cause_of(error), where)
             self.sweep.add(replace(self.member, run=runner.run.id if runner else None, cause=cause_of(error)))
         else:
             log.info("Cell %s, %s: %s", self.member.key, self.member.label or run.id, headline(run))
@@ -53,8 +55,6 @@ def computed_grid(
     launcher: Launcher, configs: Sequence[dict[str, Any]], labels: Sequence[str], kind: str, name: str | None
 ) -> Iterator[tuple[Sweep, list[Method]]]:
     """Yields the sweep and its methods to be reported on, and then raises if a cell failed."""
-    if len(configs) > MOST_CELLS:
-        raise UserError(f"This grid has {len(configs):,} cells, and the limit is {MOST_CELLS:,}. Try a search.")
     plans = [_plan(config, launcher) for config in configs]
     valid = [plan for plan in plans if isinstance(plan, Identity)]
     if not valid:
@@ -96,9 +96,10 @@ def _plan(config: dict[str, Any], launcher: Launcher) -> Identity | str:
 
 
 def failures(sweep: Sweep) -> Section:
-    unfinished = (member for member in sweep.members() if not ((run := sweep.run_of(member)) and run.is_finished))
+    failed = [member for member in sweep.members() if not sweep.finished_run_of(member)]
+    notes = [f"Tracebacks are in {sweep.tracebacks}"] if any(sweep.tracebacks.glob("*")) else []
     return Section(
-        "Failed", ("cell", "cause"), [(each.label, each.cause or "it did not finish") for each in unfinished]
+        "Failed", ("cell", "cause"), [(each.label, each.cause or "it did not finish") for each in failed], notes
     )
 
 

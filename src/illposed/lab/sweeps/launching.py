@@ -2,11 +2,10 @@
 
 import functools
 import logging
-import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
@@ -19,13 +18,16 @@ from omegaconf import DictConfig
 from illposed.core.errors import UserError
 from illposed.core.files import write_json
 from illposed.lab.config import Job, Placement, TrackingConfig
+from illposed.lab.forcing import is_done
 from illposed.lab.hardware import Machine
 from illposed.lab.identity import Identity
 from illposed.lab.outputs import Outputs
 from illposed.lab.provenance import origin
 from illposed.lab.record import Run
 from illposed.lab.runner import Workbench, cause_of, mark_failed
+from illposed.lab.sweeps.reaper import tied_to_this_process
 from illposed.lab.sweeps.record import FORMAT, Sweep
+from illposed.lab.sweeps.slurm import while_queued
 from illposed.lab.terminal import log_to_stderr
 from illposed.lab.tracking import Mirror
 
@@ -61,10 +63,10 @@ class Launcher:
 
     def finished_run(self, identity: Identity, sweep: Sweep, key: str) -> Run | None:
         if self.is_local:
-            here = self.outputs.run(identity.id_on(Placement(*self.placement(identity.job))))
-            return here if here.is_finished else None
+            here = identity.run_in(self.outputs, Placement(*self.placement(identity.job)))
+            return here if is_done(here) else None
         run = sweep.run_of(member) if (member := sweep.member(key)) else None
-        return run if run and run.is_finished and identity.made(run) else None
+        return run if run and is_done(run) and identity.made(run) else None
 
     @contextmanager
     def recording(self, sweep: Sweep, kind: str, method: str, name: str | None) -> Iterator[None]:
@@ -97,7 +99,7 @@ class Launcher:
         jobs = workers if self.kind == "LocalLauncher" else len(works)
         threads = max(1, joblib.cpu_count() // workers) if self.is_local else None
         dispatch = _Dispatch([works[start::jobs] for start in range(jobs)], self.outputs.root, threads)
-        with self._mirroring(sweep):
+        with self._mirroring(sweep), tied_to_this_process() if self.is_local else nullcontext():
             try:
                 self._hand_over(sweep, dispatch)
             except UserError:
@@ -116,8 +118,13 @@ class Launcher:
         self.master.hydra.sweep.dir = str(sweep.folder / "launcher")
         log.info("Handing %d jobs to %s.", len(dispatch.jobs), self.kind)
         launcher = Plugins.instance().instantiate_launcher(self.context, dispatch, self.master)
-        for returned in launcher.launch([[] for _ in dispatch.jobs], initial_job_idx=0):
+        launch = functools.partial(launcher.launch, [[] for _ in dispatch.jobs], initial_job_idx=0)
+        for returned in while_queued(launch, self._slurm_folder()) if self.kind == "SlurmLauncher" else launch():
             _ = returned.return_value  # raises what the job raised
+
+    def _slurm_folder(self) -> Path:
+        """Where submitit puts a file or a folder for each job."""
+        return Path(self.master.hydra.launcher.submitit_folder.partition("%")[0])
 
     @contextmanager
     def _mirroring(self, sweep: Sweep) -> Iterator[None]:
@@ -162,13 +169,4 @@ class _Dispatch:
 @functools.cache
 def _worker_bench(root: Path) -> Workbench:
     log_to_stderr()
-    if parent := multiprocessing.parent_process():
-        threading.Thread(target=_leave_with, args=(parent.pid,), daemon=True).start()
     return Workbench(Outputs(root), Mirror(Outputs(root), enabled=False))
-
-
-def _leave_with(parent: int) -> None:
-    """A pool's workers would outlive a parent that is killed, and hold on to its runs."""
-    while os.getppid() == parent:
-        threading.Event().wait(0.5)
-    os._exit(1)

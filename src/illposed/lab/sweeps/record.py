@@ -26,6 +26,13 @@ class Sweep(Record):
     def report(self) -> Path:
         return self.folder / "report.html"
 
+    @property
+    def tracebacks(self) -> Path:
+        return self.folder / "tracebacks"
+
+    def traceback_of(self, key: str) -> Path:
+        return self.tracebacks / f"{key}.txt"
+
     def add(self, member: Member) -> None:
         """A file each, so that workers on many nodes never write to the same one."""
         write_json(self.folder / "members" / f"{member.key}.json", asdict(member))
@@ -43,11 +50,16 @@ class Sweep(Record):
         run = Run(self.folder.parents[1] / "runs" / str(member.run))
         return run if re.fullmatch("[0-9a-f]+", run.id) and run.exists else None
 
+    def finished_run_of(self, member: Member) -> Run | None:
+        """None if the cell failed, though a run from before it was forced may be there."""
+        run = self.run_of(member)
+        return run if run and run.is_finished and not member.cause else None
+
     def runs(self) -> list[Run]:
         return list(dict.fromkeys(run for member in self.members() if (run := self.run_of(member))))
 
     def results(self) -> list[Run]:
         """Those with test scores: a grid's finished cells, or a search's best config."""
         is_search = self.provenance["kind"] == "search"
-        runs = (self.run_of(member) for member in self.members() if member.key == BEST or not is_search)
-        return list(dict.fromkeys(run for run in runs if run and run.is_finished))
+        runs = (self.finished_run_of(member) for member in self.members() if member.key == BEST or not is_search)
+        return list(dict.fromkeys(run for run in runs if run))

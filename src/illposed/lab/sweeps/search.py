@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from optuna.trial import FrozenTrial, TrialState
 from illposed.core.errors import UserError
 from illposed.core.hashing import digest_of
 from illposed.lab.config import check, dump, validate
+from illposed.lab.forcing import is_forced
 from illposed.lab.identity import Identity
 from illposed.lab.overrides import plain_config, unknown_key
 from illposed.lab.record import Run, flatten, write_yaml
@@ -66,8 +68,6 @@ def search(launcher: Launcher, config: DictConfig, given: Sequence[str]) -> Foun
         raise UserError("There is nothing left to search: search.space is empty, or all of its keys were given values.")
     if unknown := [key for key in space if key not in flatten(plain_config(base))]:
         raise UserError(f"In search.space: {unknown_key(unknown[0], base)}")
-    if tested := [key for key in space if key in ("data.seed", "data.val_fraction", "data.test_fraction")]:
-        raise UserError(f"{tested[0]} decides which items are held out for the test, so it cannot be searched.")
 
     identity = Identity.of(job := check(plain_config(base), tests=False))
     fixed = {key: value for key, value in identity.keys.items() if key not in space}
@@ -76,8 +76,14 @@ def search(launcher: Launcher, config: DictConfig, given: Sequence[str]) -> Foun
         [(key, axis.model_dump()) for key, axis in space.items()],
     )
     sweep = launcher.outputs.sweep(digest_of(["search", fixed, identity.source, launcher.placement(job), design]))
+    while sweep.exists and identity.code.root and (changes := identity.late_changes(sweep.runs())):
+        sweep = launcher.outputs.sweep(digest_of([sweep.id, changes]))  # as for a run
     trials = Trials(sweep, settings, space, base, (identity.source, identity.data))
+    trials.refuse_moving_the_split(job.data)
+    starts_again = is_forced(sweep)
     with launcher.recording(sweep, "search", job.method.name, name):
+        if starts_again:
+            _set_study_aside(sweep)
         study = trials.open()
         missing = max(trials.total, len(study.trials)) - sum(trial.state.is_finished() for trial in study.trials)
         log.info("Search %s: %d trials, %d to go.", sweep.id, trials.total, missing)
@@ -94,13 +100,22 @@ def search(launcher: Launcher, config: DictConfig, given: Sequence[str]) -> Foun
     return Found(sweep, best, run, sections)
 
 
+def _set_study_aside(sweep: Sweep) -> None:
+    (aside := sweep.folder / "before_force" / f"{time.time_ns()}").mkdir(parents=True, exist_ok=True)
+    for name in ("journal.log", "members", "tracebacks"):
+        if (sweep.folder / name).exists():
+            (sweep.folder / name).rename(aside / name)
+    (sweep.folder / "members").mkdir()
+
+
 def _ranked(study: optuna.Study, sweep: Sweep) -> list[FrozenTrial]:
     """By the first objective, and then by the others."""
     complete = study.get_trials(states=[TrialState.COMPLETE])
     if not complete:
         ((cause, _),) = Counter(member.cause for member in sweep.members()).most_common(1) or [(None, 0)]
         raise UserError(
-            f"No trial succeeded. Most failed like this: {cause}\nMend it, or delete {sweep.folder} to start again."
+            f"No trial succeeded. Most failed like this: {cause}\n"
+            f"Tracebacks are in {sweep.tracebacks}. Mend it, or add --force to start again."
         )
     signs = [1 if direction == optuna.study.StudyDirection.MINIMIZE else -1 for direction in study.directions]
     return sorted(complete, key=lambda trial: [sign * value for sign, value in zip(signs, trial.values, strict=True)])
@@ -146,6 +161,9 @@ def _report(trials: Trials, study: optuna.Study, ranked: list[FrozenTrial], run:
     ]
     failed = {str(trial.number) for trial in study.trials if trial.state == TrialState.FAIL}
     notes += [f"Trial {each.key} failed: {each.cause}" for each in sweep.members() if each.key in failed][:3]
+    if failed:
+        notes.append(f"Tracebacks are in {sweep.tracebacks}")
+    notes += run.caveats
     best = Section(
         "The Pareto front" if len(names) > 1 else "The best trials", ["trial", *names, *trials.space], rows, notes
     )

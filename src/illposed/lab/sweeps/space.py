@@ -56,7 +56,7 @@ class SearchConfig(Schema):
     objectives: Annotated[Texts, Field(min_length=1)]
     trials: PositiveInt = 50
     sampler: Literal["tpe", "random", "grid"] = "tpe"
-    grid_points: Annotated[int, Field(ge=2)] = 5
+    grid_points: Annotated[int, Field(ge=2, le=MOST_GRID_POINTS)] = 5
     pruner: Literal["median", "none"] = "median"
     workers: PositiveInt | None = None
     seed: Seed = 0

@@ -18,14 +18,15 @@ from omegaconf import DictConfig, OmegaConf
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
-from illposed.core.errors import UserError, suggestion
+from illposed.core.errors import ChangedError, UserError, suggestion
+from illposed.core.protocol import DataConfig
 from illposed.lab.config import Job, check
 from illposed.lab.interrupts import Interrupted
 from illposed.lab.overrides import plain_config
 from illposed.lab.record import POINT_KEYS, Point, Run
-from illposed.lab.runner import Runner, Workbench, cause_of
+from illposed.lab.runner import Runner, Workbench, cause_of, keep_traceback
 from illposed.lab.sweeps.record import Member, Sweep
-from illposed.lab.sweeps.space import Choices, SearchConfig, Space, grid_points
+from illposed.lab.sweeps.space import SearchConfig, Space, grid_points
 
 log = logging.getLogger(__name__)
 STUDY = "study"
@@ -85,7 +86,7 @@ class Trials:
 
     @property
     def _varies_data(self) -> bool:
-        return any(key.startswith("data.") and isinstance(axis, Choices) for key, axis in self.space.items())
+        return any(key.startswith("data.") for key in self.space)
 
     def config_at(self, params: dict[str, Any]) -> dict[str, Any]:
         config = copy.deepcopy(self.base)
@@ -95,6 +96,19 @@ class Trials:
 
     def job_at(self, params: dict[str, Any]) -> Job:
         return check(self.config_at(params), tests=False)
+
+    def refuse_moving_the_split(self, data: DataConfig) -> None:
+        """Or one trial would validate on another's test items. A key may also move it by being referred to."""
+        base = self.config_at({})["data"]
+        for key, axis in self.space.items():
+            tried = (self.config_at({key: value})["data"] for value in axis.grid(2))
+            changed = {name for each in tried for name in base if each[name] != base[name]}
+            if moving := sorted(filter(data.moves_split, changed)):
+                through = "" if key.startswith(f"data.{moving[0]}") else f", through data.{moving[0]},"
+                raise UserError(
+                    f"{key}{through} decides which items are held out for the test, so it cannot be searched. "
+                    "Compare its values in a grid."
+                )
 
     def __call__(self, bench: Workbench) -> None:
         study = self.open()
@@ -150,9 +164,11 @@ class Trials:
             with _counting_deaths(trial, runner.run):
                 run = runner.finish(started, lambda point: self._consider_pruning(trial, runner, point))
             values = self.objectives_of(run)
-        except StudyError:
+        except (StudyError, ChangedError):
             raise
         except Exception as error:
+            if not isinstance(error, PrunedError):
+                keep_traceback(self.sweep.traceback_of(key), error)
             self.sweep.add(Member(key, label, runner.run.id if runner else None, cause_of(error)))
             study.tell(trial, state=TrialState.PRUNED if isinstance(error, PrunedError) else TrialState.FAIL)
             log.info("Trial %s of %d: %s: %s", key, self.total, label, cause_of(error))

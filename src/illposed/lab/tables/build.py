@@ -9,9 +9,9 @@ from omegaconf import DictConfig
 from illposed.core.errors import UserError
 from illposed.lab.arms import Arm, Measured
 from illposed.lab.config import check, validate
-from illposed.lab.overrides import plain_config
+from illposed.lab.overrides import IS_TEXT, plain_config, protect
 from illposed.lab.statistics import estimate, holm
-from illposed.lab.sweeps.composer import Composer, UnknownKeyError
+from illposed.lab.sweeps.composer import Composer, UnknownKeyError, check_cell_count
 from illposed.lab.sweeps.grid import computed_grid, failures
 from illposed.lab.sweeps.launching import Launcher
 from illposed.lab.sweeps.record import Sweep
@@ -36,6 +36,7 @@ def run_table(launcher: Launcher, composer: Composer, name: str, settings: dict[
     spec = validate(TableSpec, settings, "table")
     if any(line.startswith("seed=") for line in spec.given):
         raise UserError("A table has several seeds. Set them as table.seeds=[0,1,2].")
+    check_cell_count(len(spec.rows) * len(spec.columns) * len(spec.seeds))
     plans = [_plan(composer, spec, row, column) for row, column in itertools.product(spec.rows, spec.columns)]
     for line in spec.given:
         if not any(line in plan.given for plan in plans):
@@ -56,6 +57,7 @@ def run_table(launcher: Launcher, composer: Composer, name: str, settings: dict[
 def _plan(composer: Composer, spec: TableSpec, row: Row, column: Column) -> _Plan:
     parts = (spec, row, column)
     own = [line for part in parts for line in part.under(spec.budget)]
+    own = [protect(line, multirun=False) if IS_TEXT.match(line) else line for line in own]
     given = [line for line in spec.given if row.search or not line.startswith("++search.")]
     replaced = tuple(f"{line.partition('=')[0]}=" for line in given) + BUDGETS * any(
         line.startswith(BUDGETS) for line in given
@@ -92,7 +94,7 @@ def _tuned(launcher: Launcher, plans: list[_Plan]) -> list[dict[str, Any]]:
 def _arm(sweep: Sweep, spec: TableSpec, number: int, plan: _Plan, config: dict[str, Any]) -> Arm | None:
     """None if any seed failed: a mean over the seeds that survived would flatter."""
     members = sweep.members()[number * len(spec.seeds) :][: len(spec.seeds)]
-    runs = [run for member in members if (run := sweep.run_of(member)) and run.is_finished]
+    runs = [run for member in members if (run := sweep.finished_run_of(member))]
     return Arm(plan.row.label, runs, check(config).method) if len(runs) == len(spec.seeds) else None
 
 

@@ -2,15 +2,17 @@
 
 import csv
 import io
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from illposed.core.destinations import writing_to
 from illposed.core.files import write_text
-from illposed.core.table_files import as_text
+from illposed.core.table_writing import as_text
 from illposed.lab.comparison import caveats, decimals, with_interval
 from illposed.lab.figures import save_figures
 from illposed.lab.markup import latex, markdown
+from illposed.lab.outputs import Outputs
+from illposed.lab.protection import protecting
 from illposed.lab.report import run_figures, write_page
 from illposed.lab.sections import Bold, Section
 from illposed.lab.sweeps.record import Sweep
@@ -19,6 +21,7 @@ from illposed.lab.tables.entry import Entry
 from illposed.lab.tables.spec import TableSpec
 from illposed.lab.terminal import print_sections
 
+FILES = ("table.md", "table.tex", "table.csv", "curves.png", "report.html")
 CSV_HEADER = (
     "row",
     "column",
@@ -33,10 +36,17 @@ CSV_HEADER = (
     "source",
     "status",
     "runs",
+    "caveats",
 )
 
 
 def publish(spec: TableSpec, entries: list[Entry], failed: Section, folder: Path, sweep: Sweep) -> None:
+    with protecting(Outputs.from_environment()), writing_to(folder / name for name in FILES):
+        _write(spec, entries, failed, folder, sweep)
+    print(folder)
+
+
+def _write(spec: TableSpec, entries: list[Entry], failed: Section, folder: Path, sweep: Sweep) -> None:
     table = _section(spec, entries)
     write_text(folder / "table.md", markdown(table))
     write_text(folder / "table.tex", latex(table))
@@ -51,9 +61,8 @@ def publish(spec: TableSpec, entries: list[Entry], failed: Section, folder: Path
         *run_figures(shown),
     ]
     write_page(sweep.report, spec.title, page)
-    shutil.copyfile(sweep.report, folder / "report.html")
+    write_text(folder / "report.html", sweep.report.read_text(encoding="utf-8"))
     print_sections([table, *[failed] * bool(failed.rows)])
-    print(folder)
 
 
 def _section(spec: TableSpec, entries: list[Entry]) -> Section:
@@ -82,11 +91,7 @@ def _section(spec: TableSpec, entries: list[Entry]) -> Section:
         unlike = f" Not like for like: {source.differs}" if source.differs else ""
         notes.append(f"{name}: published in {source.citation}, with ours minus it in brackets.{unlike}")
     notes += [*shared, *(f"[{number}] {text}" for text, number in marks.items())]
-    notes += [
-        note
-        for note in caveats([entry.arm.runs[0] for entry in entries if entry.arm])
-        if not note.startswith(("Budget", "Noise"))
-    ]
+    notes += caveats([entry.arm for entry in entries if entry.arm])
     return Section(spec.title, header, rows, notes)
 
 
@@ -119,6 +124,7 @@ def _csv(spec: TableSpec, entries: list[Entry]) -> str:
                 line |= {"metric": f"test/{entry.measured.metric.name}", "mean": ours.value, "best": entry.is_best}
                 line |= {"lower": ours.value - ours.half_width, "upper": ours.value + ours.half_width}
                 line |= {"seeds": len(entry.arm.runs), "runs": " ".join(run.id for run in entry.arm.runs)}
+                line["caveats"] = "; ".join(caveats([entry.arm]))
                 line |= {"difference": ours.value - entry.published[source]} if source else {}
             writer.writerow({key: as_text(value) if isinstance(value, str) else value for key, value in line.items()})
     return content.getvalue()

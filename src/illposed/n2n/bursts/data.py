@@ -3,8 +3,12 @@
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
+
+from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError, listing
 from illposed.core.images import find_images
+from illposed.core.places import real
 from illposed.n2n.bursts.burst import Burst
 from illposed.n2n.bursts.examples import BurstExample, CheckedExample
 from illposed.n2n.bursts.pairs import BurstPairs, NeighbourPairs
@@ -33,11 +37,10 @@ REMARKS = {
 class Collection:
     """The bursts of one folder."""
 
-    def __init__(self, path: Path, config: BurstsConfig) -> None:
+    def __init__(self, path: Path, everything: list[Series], seed: int) -> None:
         self.found: dict[str, Counter[str]] = {event: Counter() for event in REMARKS}
         self.series: dict[str, Series] = {}
-        self.seed = config.seed
-        everything = list(read_series(path, config.axes, Shelf()))
+        self.seed = seed
         bursts = self._as_one_scene(path, everything) or [burst for each in everything for burst in self._bursts(each)]
         repeated = [burst for burst in bursts if len(burst.frames) > 1]
         if repeated:
@@ -94,40 +97,73 @@ class Collection:
 
 
 def burst_data(config: BurstsConfig) -> ImageData:
-    own = Collection(config.path, config)
-    tested = Collection(config.test_path, config) if config.test_path else own
+    clean_files = find_images(config.clean_path) if config.clean_path else []
+    training, testing = (_series(path, config, clean_files) for path in (config.path, config.test_path))
+    training, apart = _without_tested(training, testing)
+    own = Collection(config.path, training, config.seed)
+    tested = Collection(config.test_path, testing, config.seed) if config.test_path else own
     channels, counts = min(burst.shape[2] for burst in own.bursts), [len(burst.frames) for burst in own.bursts]
     by_neighbours = config.neighbours or not own.has_repeats
     scenes = {own.series[burst.name].scene for burst in own.bursts}
     notes = [
         f"Bursts ({'colour' if channels == 3 else 'grey'}): {sum(counts):,} exposures of {len(counts):,} planes "
         f"in {len(scenes):,} scenes",
+        *apart,
         *own.notes,
         *(tested.notes if tested is not own else []),
     ]
     if by_neighbours:
         notes.append("Neighbouring pixels stand in for repeats. If a stack holds repeats, give data.axes=TYX")
         if correlated := [burst.name for burst in _some(own.bursts, MOST_TESTED) if _is_correlated(burst)]:
-            notes.append(
-                f"Noise seems shared by neighbours, so much of it will stay, in: {listing(correlated, most=5)}"
-            )
+            shared = f"Noise seems shared by neighbours, so much of it will stay, in: {listing(correlated, most=5)}"
+            notes.append(Caveat("unreliable", shared))
     if not config.clean_path:
         source = "other exposures" if tested.has_repeats else "neighbouring pixels, which is rough"
-        notes.append(f"Estimated PSNR: there is no clean image, and the reference is {source}")
-    return ImageData(
+        notes.append(Caveat("estimated", f"Estimated PSNR: there is no clean image, and the reference is {source}"))
+    elif tested is own:
+        notes.append(Caveat("overlap", "Overlap: test/psnr is of the frames trained on. data.test_path gives others"))
+    data = ImageData(
         Task(kind="burst", channels=channels),
         (NeighbourPairs if by_neighbours else BurstPairs)(own.bursts, channels),
         [BurstExample(burst, is_test=False) for burst in _some(own.bursts, MOST_VALIDATED)],
-        _test_examples(tested, tested is not own, config.clean_path),
+        _test_examples(tested, tested is not own, config.clean_path, clean_files),
         notes,
     )
+    data.reads_late = config.clean_path is not None  # whole files are then denoised as `predict` would
+    return data
 
 
-def _test_examples(collection: Collection, is_unseen: bool, clean_path: Path | None) -> list[BurstExample]:
+def _series(path: Path | None, config: BurstsConfig, clean_files: list[Path]) -> list[Series]:
+    """Less the clean images, should their folder lie inside this one."""
+    if path is None:
+        return []
+    is_around = config.clean_path is not None and real(path).is_relative_to(real(config.clean_path))
+    clean = set() if is_around else set(map(real, clean_files))
+    if not (files := [file for file in find_images(path) if real(file) not in clean]):
+        raise UserError(f"{path} holds only the images of data.clean_path. Keep the exposures apart from them.")
+    return list(read_series(path, files, config.axes, Shelf()))
+
+
+def _without_tested(training: list[Series], testing: list[Series]) -> tuple[list[Series], list[str]]:
+    """A scene that shares a frame with the test is left out whole: its other exposures show the same picture."""
+    tested = {frame.digest for series in testing for frame in series.frames if np.ptp(frame[...])}
+    shared = {each.scene for each in training if tested and tested.intersection(frame.digest for frame in each.frames)}
+    if not shared:
+        return training, []
+    if rest := [series for series in training if series.scene not in shared]:
+        return rest, [f"Left out of training, since data.test_path has their frames: {listing(sorted(shared), most=5)}"]
+    return training, [
+        Caveat("overlap", "Overlap: every training scene is in data.test_path, which flatters the scores")
+    ]
+
+
+def _test_examples(
+    collection: Collection, is_unseen: bool, clean_path: Path | None, clean_files: list[Path]
+) -> list[BurstExample]:
     bursts = _some(collection.bursts, MOST_TESTED)
     if clean_path is None:
         return [BurstExample(burst, True, is_unseen) for burst in bursts]
-    clean = {name: file for file in find_images(clean_path) for name in (file.stem, file.name)}
+    clean = {name: file for file in clean_files for name in (file.stem, file.name)}
     examples: list[BurstExample] = []
     for burst in bursts:
         series = collection.series[burst.name]

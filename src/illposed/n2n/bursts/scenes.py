@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from illposed.core.errors import UserError
-from illposed.core.images import Picture, find_images, read_picture
+from illposed.core.images import Picture, read_picture
 from illposed.core.progress import progress
 from illposed.n2n.shelf import Shelf, Stored
 
@@ -32,14 +32,14 @@ class Series:
         return f"{self.scene} {list(self.plane)}" if self.plane else self.scene
 
 
-def read_series(path: Path, axes: str | None, shelf: Shelf) -> Iterator[Series]:
+def read_series(path: Path, files: list[Path], axes: str | None, shelf: Shelf) -> Iterator[Series]:
     """A subfolder is one scene, and so is each file outside them."""
     scenes = defaultdict(list)
-    for file in find_images(path):
+    for file in files:
         place = file.relative_to(path) if path.is_dir() else Path(file.name)
         scenes[(place.parent if len(place.parts) > 1 else place).as_posix()].append(file)
-    for scene, files in progress(scenes.items(), "scenes"):
-        yield from _of_scene(scene, sorted(files, key=_in_number_order), axes, shelf)
+    for scene, own in progress(scenes.items(), "scenes"):
+        yield from _of_scene(scene, sorted(own, key=_in_number_order), axes, shelf)
 
 
 def _of_scene(scene: str, files: list[Path], axes: str | None, shelf: Shelf) -> list[Series]:
