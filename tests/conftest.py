@@ -153,6 +153,30 @@ def read_text_table():
 
 
 @pytest.fixture
+def bursts(tmp_path):
+    """Writes `folder/<scene>/<frame>.png`, and returns the clean pictures by their scenes."""
+    from PIL import Image
+
+    def write(folder, scenes=2, frames=3, seed=0, side=32):
+        draws, clean = np.random.default_rng(seed), {}
+        for scene in (f"s{seed}{number}" for number in range(scenes)):
+            coarse = Image.fromarray(draws.integers(40, 200, (5, 5), dtype=np.uint8))
+            clean[scene] = np.asarray(coarse.resize((side, side)))
+            (tmp_path / folder / scene).mkdir(parents=True)
+            for frame in range(frames):
+                noisy = draws.poisson(clean[scene]).clip(0, 255).astype(np.uint8)
+                Image.fromarray(noisy).save(tmp_path / folder / scene / f"{frame}.png")
+        return clean
+
+    return write
+
+
+@pytest.fixture
+def small_n2n():
+    return ["run", "experiment=n2n", "model.widths=[4,4]", "model.crop=16", "trainer.max_steps=4", "tracking=none"]
+
+
+@pytest.fixture
 def clusters(tmp_path):
     """A feature file of twelve overlapping classes."""
     generator = np.random.default_rng(0)

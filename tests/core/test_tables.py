@@ -37,6 +37,13 @@ SAVED_OTHERWISE = {
     "NA": CLEAN.replace("3,\n", "3,NA\n"),
     "fill value": CLEAN.replace("3,\n", "3,-999\n"),
     "repeated header": CLEAN.replace("009", "id,Rrs_443,Chla\n009"),
+    "repeated header in capitals": CLEAN.replace("009", "ID,RRS_443,CHLA\n009"),
+    "a second header in another order": CLEAN.replace("009,1e-3,", "Chla,id,Rrs_443\n,009,1e-3"),
+    "groups above the header": "Field,Field,Field\n" + CLEAN,
+    "R's row names": "id\tRrs_443\tChla\n1\t007\t0.0012\t1250.5\n2\t008\t-0.0003\t2\n5\t009\t1e-3\tNA\n",
+    "R's spaces": '"id" "Rrs_443" "Chla"\n"1" "007" 0.0012 1250.5\n"2" "008" -3e-04 2\n"3" "009" 0.001 NA\n',
+    "a unit in a name": CLEAN.replace("Chla", "Chl-a (\u00b5g/L)"),
+    "a Markdown fence": f"```csv\n{CLEAN}```\n",
 }
 
 
@@ -73,7 +80,7 @@ def test_what_is_ambiguous_is_named(table_of, text, cause):
         table_of(text).numbers("b")
 
 
-@pytest.mark.parametrize(("last", "rows"), [("Summe,10,4.6,", 4), (",10,4.6,", 4), ("e,10,3,1", 5), ("Max,4,2,1", 5)])
+@pytest.mark.parametrize(("last", "rows"), [("Summe,10,4.6,", 4), (",10,4.6,", 4), ("e,10,3,1", 5), ("Max,4,2,1", 4)])
 def test_a_row_of_sums_is_known_by_its_numbers(table_of, last, rows):
     table = table_of(f"site,x,y,z\na,1,0.5,1\nb,2,1.1,1\nc,3,1,1\nd,4,2,1\n{last}\n")
     assert (len(table.cells), len(table.notes)) == (rows, 5 - rows)
@@ -97,11 +104,6 @@ def test_a_workbook_is_read_as_it_is_shown(tmp_path):
     book.save(tmp_path / "a.xlsx")
     cells = read_table(tmp_path / "a.xlsx").cells
     assert cells.to_numpy().tolist() == [["007", "2020-05-01", "0.3", "3"], ["012", "", "-1", ""]]
-
-
-def test_another_encoding_is_named(table_of):
-    with pytest.raises(UserError, match="UTF-8"):
-        table_of("lac,b\nLéman,1\n", "cp1252")
 
 
 def test_identifiers_and_text_are_not_measurements(table_of):

@@ -74,6 +74,11 @@ def test_a_grid_a_table_and_a_study_give_their_figures_again(cli, outputs):
     assert again.result["metrics"] == pytest.approx(best.result["metrics"], abs=1e-4)
 
 
+def test_old_notes_are_caveats_and_old_inputs_are_protected(cli):
+    assert "its scores mean nothing" in cli("compare", "mdn_svr").out
+    assert cli("predict", "mdn_best", "new.csv", "-o", "lakes.csv").refused("overwrite data")
+
+
 def test_the_mlflow_store_takes_a_new_run_and_serves_an_old_model(cli, outputs):
     new = cli("run", "experiment=ptmap", "data.episodes=5").run
     client = mlflow.MlflowClient(Store(outputs).uri)

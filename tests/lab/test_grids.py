@@ -2,12 +2,15 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from scipy import stats
 
+from illposed.lab.sweeps.reaper import MARK
 from illposed.lab.sweeps.record import Sweep
 
 PTMAP = ["experiment=ptmap", "model=ptmap/paper", "data.episodes=100"]
@@ -151,3 +154,43 @@ def test_a_fourth_method_is_found_once_it_is_installed(spawn, tmp_path, monkeypa
         .folder
     )
     assert "worse" in spawn("compare", sweep).finish().out
+
+
+def test_a_failed_cell_and_a_failed_trial_keep_their_tracebacks(cli, outputs, monkeypatch):
+    def faulty_solver(*given):
+        return 1 / 0
+
+    monkeypatch.setattr("illposed.ptmap.module.PtMap.solve", faulty_solver)
+    for sweep in (["seed=0,1"], ["search=ptmap/beta", "search.trials=1"]):
+        finished = cli("run", "-m", *PTMAP, "tracking=none", *sweep)
+        assert str(folder := outputs.sweeps()[-1].tracebacks) in finished.err
+        assert "in faulty_solver" in (folder / "0.txt").read_text(encoding="utf-8")
+    assert all(
+        "in faulty_solver" in (run.folder / "traceback.txt").read_text(encoding="utf-8") for run in outputs.runs()
+    )
+
+
+def test_a_reader_that_leaves_fails_no_sweep(spawn, outputs):
+    process = spawn("run", "-m", *PTMAP, "seed=0,1", "tracking=none")
+    process.stdout.close()
+    process.stderr.close()
+    assert (process.wait(240), outputs.sweeps()[0].state) == (0, "finished")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+@pytest.mark.parametrize("moment", ["starting", "working"])
+def test_a_kill_leaves_no_worker(spawn, outputs, launcher, moment):
+    process = spawn("run", "-m", *PTMAP, "data.episodes=900000", "seed=0,1", f"hydra/launcher={launcher}")
+
+    def workers():
+        return [each for each in psutil.Process(process.pid).children(True) if MARK in each.environ()]
+
+    process.wait_until(outputs.runs if moment == "working" else workers)
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    deadline = time.monotonic() + 30
+    while any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in children):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    assert not any(run.is_finished for run in outputs.runs())

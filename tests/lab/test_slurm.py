@@ -47,3 +47,11 @@ def test_a_requeued_job_finishes_from_its_checkpoint(spawn, small_mdn, outputs):
     subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)  # in place of two minutes' wait
     (run,) = Sweep(process.finish().folder).results()
     assert 0 < run.result["resumed_from_step"] < run.result["steps"]
+
+
+def test_a_job_that_dies_is_noticed_without_accounting(spawn, small_mdn, outputs):
+    process = spawn(*small_mdn, *SLURM, "trainer.max_time=00:00:05:00")
+    process.wait_until(outputs.runs)
+    job = subprocess.check_output(["squeue", "--noheader", "--format=%i"], text=True).strip()
+    subprocess.run(["scancel", "--signal=KILL", job], check=True)
+    assert process.finish().refused("left the queue", job)

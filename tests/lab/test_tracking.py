@@ -7,9 +7,10 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+import sqlalchemy
 
 from illposed.lab.outputs import Outputs
-from illposed.lab.store import Store
+from illposed.lab.store import Store, sqlite_uri
 
 PTMAP = ["run", "experiment=ptmap", "data.episodes=20"]
 
@@ -76,6 +77,46 @@ def test_a_server_that_is_down_costs_nothing_and_credentials_stay_out(cli, outpu
     assert not any(b"hunter2" in file.read_bytes() for file in outputs.root.rglob("*") if file.is_file())
 
 
+def test_a_store_is_rebuilt_a_little_at_a_time_with_the_new_run_first(cli, outputs, mlflow_runs, monkeypatch, tmp_path):
+    cli("run", "-m", *PTMAP[1:], "seed=0,1")
+    cli(*PTMAP, "seed=2")
+    shutil.copytree(outputs.root, root := tmp_path / "copy", ignore=shutil.ignore_patterns("mlflow.db"))
+    monkeypatch.setenv("ILLPOSED_OUTPUTS", str(root))
+    monkeypatch.setattr("illposed.lab.tracking.BACKLOG_SECONDS", 0)
+    finished = cli(*PTMAP, "seed=3")
+    assert "4 records to go" in finished.err
+    uri = Store(Outputs(root)).uri
+    assert [each.data.tags["illposed.id"] for each in mlflow_runs(uri)] == [finished.run.id]
+    assert cli("sync").code == 0
+    assert sorted("mlflow.parentRunId" in each.data.tags for each in mlflow_runs(uri)) == [False] * 3 + [True] * 2
+    assert not list(Store(Outputs(root)).backlog.iterdir())
+
+
+def test_a_server_that_never_answers_is_asked_once(cli, monkeypatch):
+    monkeypatch.setattr("illposed.lab.store.PROBE_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        finished = cli("run", "-m", *PTMAP[1:], "seed=0,1")
+        assert (finished.code, finished.err.count("no answer")) == (0, 1)
+        silent.setblocking(False)
+        silent.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            silent.accept()
+
+
+def test_a_database_keeps_its_artifacts_in_the_outputs_folder(outputs, monkeypatch):
+    for uri, is_local in {"postgresql://db/a": True, "mysql+pymysql://db/a": True, "https://host": False}.items():
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+        assert str(Store(outputs).artifact_location("mdn")).startswith(outputs.root.as_uri()) == is_local
+
+
+def test_sqlalchemy_opens_the_very_file_that_is_named(tmp_path):
+    for name in ("a (1) é", "b%20c"):
+        (tmp_path / name).mkdir()
+        sqlalchemy.create_engine(sqlite_uri(tmp_path / name / "m.db")).connect().close()
+        assert (tmp_path / name / "m.db").exists()
+
+
 def wait_for(uri):
     for _ in range(120):
         try:
@@ -119,3 +160,23 @@ def test_the_process_that_mirrors_rebuilds_a_store_and_tells_of_a_dead_server(
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
     finished = spawn(*PTMAP).finish()
     assert (finished.code, finished.err.count("could not be updated")) == (0, 1)
+
+
+@pytest.mark.slow
+def test_a_server_that_was_reset_is_filled_again(spawn, mlflow_runs, monkeypatch, tmp_path):
+    port, ids = free_port(), set()
+    for number, seeds in enumerate(([0, 1], [1], [2])):  # a repeat, and then a new run, each meet an empty server
+        monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        monkeypatch.setenv("ILLPOSED_OUTPUTS", str(tmp_path / f"server{number}"))
+        server = spawn("ui", "--port", port)
+        try:
+            wait_for(uri := f"http://127.0.0.1:{port}")
+            monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+            monkeypatch.setenv("ILLPOSED_OUTPUTS", str(tmp_path / "client"))
+            ids |= {spawn(*PTMAP, f"seed={seed}").finish().run.id for seed in seeds}
+            mirrored = mlflow_runs(uri)
+            assert sorted(each.data.tags["illposed.id"] for each in mirrored) == sorted(ids)
+            assert all("test/accuracy" in each.data.metrics for each in mirrored)
+        finally:
+            server.terminate()
+            server.finish()

@@ -121,7 +121,8 @@ class Learner(pl.LightningModule, ABC):
 
 def _adds_code_or_keys(schema: type[ModelConfig]) -> bool:
     inherited = {key for parent in schema.__bases__ for key in getattr(parent, "model_fields", ())}
-    has_code = any(inspect.isfunction(value) or isinstance(value, property) for value in vars(schema).values())
+    routines = (value for value in vars(schema).values() if inspect.isroutine(value) or isinstance(value, property))
+    has_code = any(not getattr(each, "__module__", "").startswith("pydantic") for each in routines)
     return has_code or set(schema.model_fields) != inherited
 
 

@@ -80,8 +80,8 @@ def _text_sheet(path: Path) -> Sheet:
     encoding = _encoding(content)
     with io.TextIOWrapper(io.BytesIO(content), encoding, newline="") as file:
         head = list(itertools.islice(filter(_is_no_preamble, file), ROWS_INSPECTED))
-    if "\0" in "".join(head):
-        raise ValueError("it is not text")
+    if "".join(head).count("\0") > 2 * len(head):
+        raise ValueError("it is not text, or is UTF-16 with no byte-order mark")
     is_seabass = any(map(seabass.is_opening, head))
     separator = max(SEPARATORS, key=partial(_regularity, head))
     if _regularity(head, separator)[0] < len(head) / 2 and _regularity(head, " ")[0] >= max(2, len(head) - 1):
@@ -139,7 +139,8 @@ def _delimited(file: Iterator[str], separator: str, width: int, path: Path) -> I
             last = skipped + reader.line_num
             if last > number and any(_holds_a_row(cell, separator, width) for cell in row):
                 raise UserError(unclosed.format(number, path))
-            yield number, row
+            if len(row) != 1 or not row[0].startswith("```"):  # the fence around a table that was copied from Markdown
+                yield number, row
             number = last + 1
     except csv.Error as error:  # a cell past the module's limit of 131,072 characters
         raise UserError(unclosed.format(number, path)) from error
@@ -176,7 +177,7 @@ def _other_sheets(path: Path) -> list[Sheet]:
             return _padded((list(map(_shown, row)) for row in sheet.to_python(skip_empty_area=False)), path)
 
     with _readable(path, CalamineError):
-        book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()), load_merged_cells=False)
     sheets = (each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet)
     return [Sheet(partial(rows, each.name), each.name, each.visible == SheetVisibleEnum.Visible) for each in sheets]
 

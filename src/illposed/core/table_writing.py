@@ -80,9 +80,10 @@ def _write_text(table: Table, added: pd.DataFrame, path: Path, separator: str) -
             if cells.str.contains(r"^\s*(?:[=@]|[+-][0-9.,eE+\-\s]*[^\s0-9.,eE+-])").any():
                 frame.isetitem(place, cells.map(as_text, na_action="ignore"))
     style = {"sep": separator, "decimal": table.decimal or ".", "encoding": table.encoding}
+    rows_at_once = max(500, 100_000 // frame.shape[1])  # pandas would take a wide table twenty rows at a time
     # An archive holds no name, or it would unpack under its draft's.
     with path.open("wb") as file, gzip.GzipFile("", "wb", 4, file) if path.suffix.lower() == ".gz" else file as stream:
-        frame.to_csv(stream, **style, mode="wb", index=False, float_format="%.12g")
+        frame.to_csv(stream, **style, mode="wb", chunksize=rows_at_once, index=False, float_format="%.12g")
 
 
 def _numbers(table: Table, cells: pd.Series) -> pd.Series:

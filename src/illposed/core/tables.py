@@ -123,7 +123,7 @@ class Table:
         """The columns that are mostly numbers, less identifiers: known by name, leading zeros, or counting the rows."""
         measured = []
         for place, name in enumerate(self.names):
-            if IDENTIFIER.search(name) or self.cells[self.find(name)].str.fullmatch(r"\s*0[0-9]+\s*").any():
+            if IDENTIFIER.search(name):
                 continue
             values = self.numbers(name)
             values = values[np.isfinite(values)]
@@ -131,7 +131,8 @@ class Table:
                 place == 0 and len(values) > 5 and values.min() in (0, 1) and all(np.diff(np.sort(values)) == 1)
             )
             is_label = IDENTIFIER_IF_WHOLE.search(name) and not np.any(values % 1)
-            if len(values) > 0.5 * np.sum(~self.is_missing(name)) and not counts_rows and not is_label:
+            is_code = np.any(values % 1 == 0) and self.text(name).str.fullmatch("0[0-9]+").any()
+            if len(values) > 0.5 * np.sum(~self.is_missing(name)) and not (counts_rows or is_label or is_code):
                 measured.append(name)
         return measured
 

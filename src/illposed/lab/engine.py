@@ -41,6 +41,9 @@ class Scoring(pl.Callback):
         scores: Scores = context[2]
         names = {key: list(map(readable, own)) for key, own in scores.items() if _are_names(own)}
         self.batches.append(pd.DataFrame(scores | names))
+        # Merged as they come. Thousands of small frames would each pin the freed memory around them.
+        while len(self.batches) > 1 and len(self.batches[-1]) >= len(self.batches[-2]):
+            self.batches[-2:] = [pd.concat(self.batches[-2:], ignore_index=True)]
 
     on_validation_batch_end = on_test_batch_end
 

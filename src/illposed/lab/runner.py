@@ -43,13 +43,14 @@ class Workbench:
         self.said: set[str] = set()
         self.loaded: dict[str, tuple[Data, Sizes]] = {}
 
-    def data(self, identity: Identity) -> "Data":
-        """Refuses the job, as early as can be told, if it would not fit in memory."""
+    def data(self, identity: Identity, runs_here: bool = True) -> "Data":
+        """Refuses a job that `runs_here`, as early as can be told, if it would not fit in memory."""
         job, sizes = identity.job, dict[str, int]()
 
         def check(announced: Sizes) -> None:
             sizes.update(announced)
-            check_memory(job, sizes)
+            if runs_here:
+                check_memory(job, sizes)
 
         stamps = [version.stamp for each in identity.inputs.values() for version in each.versions]
         key = digest_of([dump(job.data), identity.data, stamps])

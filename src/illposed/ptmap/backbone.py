@@ -76,17 +76,15 @@ def cached_features(pictures: list[Version], backbone: Weights, size: int | None
         network = pretrained.load(backbone, size, device)
         confirm_unchanged(makers[: len(backbone.files)])
         with journal_for([key, missing.tolist()]) as journal:
-            batches = [
-                [pictures[place] for place in missing[start:][:BATCH]] for start in range(0, len(missing), BATCH)
-            ]
-            found = np.concatenate(
-                [journal.piece(partial(_extract, batch, network, device)) for batch in progress(batches, "features")]
-            )
-            if kept is not None:
-                kept[missing] = found
+            for start in progress(range(0, len(missing), BATCH), "features"):
+                places = missing[start : start + BATCH]
+                found = journal.piece(partial(_extract, [pictures[place] for place in places], network, device))
+                kept = np.empty((len(pictures), found.shape[1]), found.dtype) if kept is None else kept
+                kept[places] = found
+            assert kept is not None
             with replacing(file) as draft:
-                np.save(draft, found := found if kept is None else kept)
-    return found
+                np.save(draft, kept)
+    return kept
 
 
 def _extract(pictures: list[Version], network: pretrained.Backbone, device: str) -> np.ndarray:

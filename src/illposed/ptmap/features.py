@@ -161,6 +161,8 @@ def _read_table(path: Path, like: Stored | None) -> Stored:
     label = next((name for name in table.names if name.casefold() in LABEL_NAMES), None)
     if not (columns := columns or [name for name in table.measured_names() if name != label]):
         raise UserError(f"{path} has no columns of numbers. It has {listing(table.names)}.")
+    if empty := [name for name in columns if np.isnan(table.numbers(name)).all()]:
+        raise UserError(f"{path} has no number in {listing(empty)}, and every item needs all of its features.")
     labels = None
     if label:  # each class is spelled as it first is
         labels = table.text(label).groupby(table.categories(label)).transform("first").to_numpy(str)

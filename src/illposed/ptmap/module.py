@@ -95,7 +95,10 @@ class Classifier(Learner):
         return scores | calibration_gaps(confidence, is_right)
 
     def save(self, folder: Path) -> None:
-        manifest: dict[str, Any] = {"kind": self.config.kind, "config": self.config.model_dump(mode="json", by_alias=True)}
+        manifest: dict[str, Any] = {
+            "kind": self.config.kind,
+            "config": self.config.model_dump(mode="json", by_alias=True),
+        }
         manifest |= {"inputs": ["support", "labels", "queries"], "features": self.origin, "own_code": self.own_code()}
         save_model(folder, self.config.method.name, manifest, self.state_dict())
 

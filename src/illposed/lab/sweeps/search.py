@@ -89,7 +89,8 @@ def search(launcher: Launcher, config: DictConfig, given: Sequence[str]) -> Foun
         log.info("Search %s: %d trials, %d to go.", sweep.id, trials.total, missing)
         if missing:
             job.data.fetch()
-            if not launcher.bench.data(identity).val:  # a mistake in the data would otherwise fail every trial
+            # A mistake in the data would otherwise fail every trial.
+            if not launcher.bench.data(identity, runs_here=False).val:
                 raise UserError("These data have no validation items, and a search may look at nothing else.")
         launcher.launch(sweep, [trials] * min(missing, settings.workers or launcher.usual_workers), at_once=True)
         ranked = _ranked(study, sweep)
