@@ -94,7 +94,9 @@ def _joined(upper: Row, lower: Row) -> Row | None:
     """The names, if some span several columns and are told apart below, as Rrs is by 443 and 490."""
     if len(upper) != len(lower) or any(map(is_number, upper)) or _is_data(lower):
         return None
-    groups: Row = list(itertools.accumulate(upper, lambda before, cell: cell or before))
+    groups: Row = []
+    for cell in upper:  # a merged cell is saved as its text, and then blanks
+        groups.append(cell or (groups[-1] if groups else ""))
     spans = Counter(groups)
     told_apart = {place for place, group in enumerate(groups) if group and spans[group] > 1 and lower[place]}
     alone = [place for place, name in enumerate(upper) if name and spans[name] == 1 and not lower[place]]

@@ -172,12 +172,12 @@ def _other_sheets(path: Path) -> list[Sheet]:
 
     def rows(name: str) -> Iterator[Line]:
         with _readable(path, CalamineError):
-            sheet = book.get_sheet_by_name(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             _check_cells(path, sheet.total_height, sheet.total_width)
             return _padded((list(map(_shown, row)) for row in sheet.to_python(skip_empty_area=False)), path)
 
     with _readable(path, CalamineError):
-        book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
     sheets = (each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet)
     return [Sheet(partial(rows, each.name), each.name, each.visible == SheetVisibleEnum.Visible) for each in sheets]
 

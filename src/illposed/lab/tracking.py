@@ -53,6 +53,7 @@ class Mirror:
         copier = self._copier
         if self._is_behind(record):
             self._copy(copier, record, self.experiment, lambda: True, self.sweep)
+            (self.store.backlog / record.id).unlink(missing_ok=True)
         if record.state != "running" and self.sweep in (None, record):  # the command's own work is done
             self._work_off_backlog(copier)
 
