@@ -111,7 +111,7 @@ def test_a_database_keeps_its_artifacts_in_the_outputs_folder(outputs, monkeypat
 
 
 def test_sqlalchemy_opens_the_very_file_that_is_named(tmp_path):
-    for name in ("a (1) é", "b%20c"):
+    for name in ("a (1) é", "b%20c", "d?e"):
         (tmp_path / name).mkdir()
         sqlalchemy.create_engine(sqlite_uri(tmp_path / name / "m.db")).connect().close()
         assert (tmp_path / name / "m.db").exists()

@@ -41,10 +41,11 @@ def sqlite_uri(path: Path) -> str:
     """SQLAlchemy 2.1 undoes escapes in a path, and 2.0 takes them as they are. So it is asked what it would open."""
     from sqlalchemy import make_url
 
-    for spelled in (path.as_posix(), quote(path.as_posix(), safe="/: ")):
-        if make_url(uri := f"sqlite:///{spelled}").database == path.as_posix():
+    plain, escaped = path.as_posix(), quote(path.as_posix(), safe="/: ")
+    for uri in (f"sqlite:///{plain}", f"sqlite:///{escaped}"):
+        if make_url(uri).database == plain:
             return uri
-    raise UserError("this SQLAlchemy cannot open a path with a question mark. Upgrade it to 2.1, or rename the folder")
+    return f"sqlite+pysqlite:///file:{escaped}?uri=true"  # 2.0 and a question mark, which SQLite itself must undo
 
 
 class Store:
