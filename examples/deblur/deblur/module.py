@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from deblur.config import METHOD, FilterConfig, SignalsConfig
+from illposed.core.caveats import Caveat
 from illposed.core.learner import Data, Learner, Scores, generator
 from illposed.core.saved import save_model
 
@@ -16,7 +17,7 @@ def signals(config: SignalsConfig) -> Data:
     blurred = torch.nn.functional.conv1d(sharp, torch.tensor([[[0.2, 0.6, 0.2]]]), padding="same")
     blurred += config.noise * torch.randn(sharp.shape, generator=stream)
     train, val, test = zip(blurred.chunk(3), sharp.chunk(3), strict=True)
-    return Data(train, [val], [test], notes=["Simulated data: blurred white noise"])
+    return Data(train, [val], [test], notes=[Caveat("simulated", "Simulated data: blurred white noise")])
 
 
 class Filter(Learner):
