@@ -3,6 +3,7 @@
 import ast
 import importlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -35,6 +36,7 @@ IMPORTS = {
     "in a method": ("", "import helper", "helper.py"),
     "through a package": ("", "from tools import helper", "tools/inner/sign.py"),
     "by a computed name": ("", "helper = importlib.import_module('hel' + 'per')", "helper.py"),
+    "by exec": ("", "exec(open('helper.py').read(), vars(helper := type(sys)('h')))", "helper.py"),
     "from another folder": ("", "sys.path.append('lib'); import helper", "lib/helper.py"),
 }
 
@@ -83,6 +85,74 @@ def test_the_id_follows_a_helper_however_it_is_imported(anew, way):
     assert runs[0] == runs[2] != runs[1]
     assert runs[0].result["metrics"]["test/accuracy"] > 50 > runs[1].result["metrics"]["test/accuracy"]
     assert (runs[1].folder / "source" / file).read_text(encoding="utf-8") == "SIGN = -1"
+
+
+def test_every_key_file_and_name_of_the_users_model_counts(anew):
+    write(
+        "mine.py",
+        "from illposed.core.protocol import Input\nfrom illposed.ptmap.config import OwnClassifier\n"
+        "def make(sign):\n    class Made(OwnClassifier):\n        steps: int = 0\n        files: list[Input] = []\n"
+        "        def scores(self, support, labels, queries): return sign * queries @ support.T\n    return Made\n"
+        "Cosine, Far = make(1), make(-1)\n",
+    )
+    write("a.txt", "1")
+    runs = [
+        anew(*OWN, *more).run
+        for more in ([], ["+model.steps=3"], ["model._target_=mine.Far"], ["+model.files=[a.txt]"])
+    ]
+    assert anew(*OWN, f"+model.files=[{shutil.copy('a.txt', 'b.txt')}]").run == runs[-1]
+    write("a.txt", "2")
+    assert len({*runs, anew(*OWN, "+model.files=[a.txt]").run}) == 5
+
+
+def test_a_late_helper_counts_wherever_its_name_now_leads(anew, monkeypatch):
+    write("mine.py", MINE.format(top="", inside=IMPORTS["by a computed name"][1]))
+    runs = []
+    for sign in (1, -1):
+        write(f"v{sign}/helper.py", f"SIGN = {sign}")
+        monkeypatch.syspath_prepend(Path(f"v{sign}").absolute())
+        runs.append(anew(*OWN).run)
+    assert runs[0] != runs[1]
+
+
+def test_a_helper_in_a_zip_file_counts(anew, monkeypatch):
+    write("mine.py", MINE.format(top="import helper", inside=""))
+    write("lib/helper.py", "SIGN = 1")
+    monkeypatch.syspath_prepend(Path(shutil.make_archive("helpers", "zip", "lib")).absolute())
+    assert "helper" in anew(*OWN).run.provenance["source"]
+
+
+def test_bytecode_of_an_older_version_is_never_run(anew, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    write("mine.py", MINE.format(top="import helper", inside=""))
+    codes = []
+    for text in ("SIGN = +1", "SIGN = -1", "SIGN = -1"):
+        write("helper.py", text)
+        os.utime("helper.py", (10**9, 10**9))
+        codes.append((finished := anew(*OWN)).code)
+    assert (codes, finished.run.result["metrics"]["test/accuracy"] < 50) == ([0, 1, 0], True)
+
+
+def test_a_search_over_files_starts_anew_when_one_changes(cli, clusters):
+    write(
+        "conf/search/mine.yaml",
+        "objectives: maximize headline\ntrials: 1\nspace: {data: {base_path: {choices: [b.npz]}}}",
+    )
+    found = []
+    for seed in (0, 1):
+        np.savez("b.npz", features=np.random.default_rng(seed).random((20, 64)), labels=np.arange(20) % 4)
+        data = ["data=ptmap/features", f"data.path={clusters}"]
+        found.append(cli(*PTMAP, *data, "search=mine", "--config-dir", "conf").folder)
+    assert found[0] != found[1]
+
+
+def test_no_sweep_mixes_two_versions_of_its_data(cli, clusters, monkeypatch):
+    compute = engine.compute
+    monkeypatch.setattr(
+        engine, "compute", lambda *given: clusters.write_bytes(clusters.read_bytes() + b" ") and compute(*given)
+    )
+    finished = cli(*PTMAP, "-m", "data=ptmap/features", f"data.path={clusters}", "seed=0,1")
+    assert finished.refused("1 of 2 cells") and "changed after the sweep began" in finished.out
 
 
 def test_a_search_starts_anew_when_a_late_helper_changes(anew):

@@ -38,6 +38,27 @@ def test_a_row_in_two_folds_is_an_overlap():
     assert any(getattr(note, "kind", None) == "overlap" and "14 test rows" in note for note in notes)
 
 
+def test_a_test_row_that_was_rounded_or_lost_a_label_is_an_overlap_still(lakes):
+    table = pd.read_csv(lakes)
+    table[:100].to_csv("train.csv", index=False)
+    table[80:].assign(TSS=table.TSS.where(table.index % 2 == 0)).to_csv("test.csv", index=False, float_format="%.5g")
+    config = TableConfig(path="train.csv", test_path="test.csv", targets=["Chla", "TSS"], features=["Rrs_*"])
+    assert any(note.startswith("Overlap: 20 test rows") for note in config.build().notes)
+
+
+def test_other_exposures_of_a_training_scene_are_an_overlap(bursts):
+    bursts("scenes", scenes=3, frames=4, side=96)
+    bursts("test", seed=1, side=96)
+    assert not any("Overlap" in note for note in BurstsConfig(path="scenes", test_path="test").build().notes)
+    Path("test/again").mkdir()
+    for name in ("2.png", "3.png"):
+        Path("scenes/s01", name).rename(Path("test/again", name))
+    assert (
+        "Overlap: these test scenes look like training scenes: again"
+        in BurstsConfig(path="scenes", test_path="test").build().notes
+    )
+
+
 def test_tested_scenes_and_clean_images_are_left_out_of_training(bursts):
     clean = bursts("scenes", scenes=3)
     (copies := Path("elsewhere/copy")).mkdir(parents=True)

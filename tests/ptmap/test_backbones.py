@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from filelock import FileLock
+from PIL import Image
 
 from illposed.core.errors import ChangedError
 from illposed.core.fitting import fit, recipe
@@ -71,6 +72,15 @@ def test_a_run_keeps_its_backbone_when_the_name_goes_to_another(cli):
     assert cli("classify", "novel", "new", "-o", "a.csv", "--run", run.id).refused("other weights")
 
 
+def test_forcing_a_backbone_keeps_the_weights_that_a_run_was_made_on(cli, monkeypatch):
+    first = cli(*TRAIN).run
+    run = cli(*TEST, "data.backbone=mine").run
+    before = labels(cli, "--run", run.id)
+    monkeypatch.setattr("illposed.ptmap.training.COSINE_SCALE", 3.0)  # as a budget in time would give other weights
+    forced = cli(*TRAIN, "--force")
+    assert (forced.run, "is kept as" in forced.err, labels(cli, "--run", run.id)) == (first, True, before)
+
+
 def test_pretrained_weights_count_by_content(cli, publish):
     publish("vit")
     command = [*TEST, "data.backbone=made/up", "data.image_size=32"]
@@ -99,7 +109,9 @@ def test_vit_mae_sees_every_patch_and_i_jepa_is_averaged(publish, size):
 
 def test_a_backbone_that_is_tested_on_its_own_images_is_marked(cli):
     trained = cli(*TRAIN).run
-    shutil.copytree("base/s00", "novel/renamed")
+    Path("novel/renamed").mkdir()
+    for file in Path("base/s00").iterdir():
+        Image.open(file).save(f"novel/renamed/{file.stem}.tif")
     command = ["run", "experiment=ptmap", *DATA, "data.backbone=mine"]
     assert [each.kind for each in cli(*command, "data.path=new").run.caveats] == ["pretrained"]
     assert "saw 4 of the 16 test items" in cli(*command, "data.path=novel").run.caveats[1]

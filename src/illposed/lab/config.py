@@ -1,8 +1,11 @@
 """A composed config, checked against its schemas before any work starts."""
 
+import functools
 import importlib.util
+import operator
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from types import ModuleType
@@ -78,6 +81,7 @@ class Job:
     trainer: TrainerConfig
     tracking: TrackingConfig
     tests: bool = True
+    targets: dict[str, str] = field(default_factory=dict)  # each `_target_` as typed: one class can have several names
 
     @property
     def method(self) -> Method:
@@ -104,7 +108,10 @@ class Job:
     def resolved(self) -> dict[str, Any]:
         """Every key with its value: what `config.yaml` holds, and what `check` accepts."""
         plain = {"trainer": self.trainer.model_dump(), "tracking": self.tracking.model_dump()}
-        return {"seed": self.seed, "name": self.name, "model": dump(self.model), "data": dump(self.data), **plain}
+        config = {"seed": self.seed, "name": self.name, "model": dump(self.model), "data": dump(self.data), **plain}
+        for key, target in self.targets.items():
+            functools.reduce(operator.getitem, key.split("."), config)["_target_"] = target
+        return config
 
 
 def check(config: dict[str, Any], tests: bool = True) -> Job:
@@ -129,7 +136,15 @@ def check(config: dict[str, Any], tests: bool = True) -> Job:
         trainer = trainer.model_copy(
             update={"max_steps": min(model.steps, (data.embedded and model.embedded_steps) or model.steps)}
         )
-    return Job(root.seed, root.name, model, data, trainer, root.tracking, tests)
+    targets = dict((*_targets(root.model, "model"), *_targets(root.data, "data")))
+    return Job(root.seed, root.name, model, data, trainer, root.tracking, tests, targets)
+
+
+def _targets(node: Any, key: str) -> Iterator[tuple[str, str]]:
+    if isinstance(node, dict) and "_target_" in node:
+        yield key, node["_target_"]
+        for name, value in node.items():
+            yield from _targets(value, f"{key}.{name}")
 
 
 def instantiate(node: dict[str, Any], key: str) -> Schema:
@@ -144,9 +159,9 @@ def instantiate(node: dict[str, Any], key: str) -> Schema:
     if not (isinstance(schema, type) and issubclass(schema, Schema)):
         raise UserError(f"{key}._target_ = {node['_target_']} must be a subclass of illposed.core.protocol.Schema.")
     fields = {
-        field: instantiate(value, f"{key}.{field}") if isinstance(value, dict) and "_target_" in value else value
-        for field, value in node.items()
-        if field != "_target_"
+        name: instantiate(value, f"{key}.{name}") if isinstance(value, dict) and "_target_" in value else value
+        for name, value in node.items()
+        if name != "_target_"
     }
     return validate(schema, fields, key)
 
@@ -177,7 +192,7 @@ def _explain(schema: Any, problem: Any, parent: str) -> str:
                 if hasattr(schema, "model_fields")
                 else schema
             )
-        known = [field.alias or name for name, field in getattr(schema, "model_fields", {}).items()]
+        known = [each.alias or name for name, each in getattr(schema, "model_fields", {}).items()]
         return f"There is no key {key}. " + (
             suggestion(key, [key.removesuffix(last) + name for name in known]) if known else ""
         )
@@ -191,6 +206,8 @@ def _explain(schema: Any, problem: Any, parent: str) -> str:
 def dump(value: Any) -> Any:
     if isinstance(value, Schema):
         schema = type(value)
-        fields = {field.alias or name: dump(getattr(value, name)) for name, field in schema.model_fields.items()}
+        fields = {each.alias or name: dump(getattr(value, name)) for name, each in schema.model_fields.items()}
         return {"_target_": f"{schema.__module__}.{schema.__qualname__}", **fields}
+    if isinstance(value, list):
+        return list(map(dump, value))
     return str(value) if isinstance(value, Path) else value

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import PureWindowsPath
 from typing import Any
 
-from illposed.lab.identity import deciding_keys
-from illposed.lab.record import Run
+from illposed.lab.identity import config_key, deciding_keys
+from illposed.lab.record import Run, flatten
 
 
 def spell(value: Any) -> str:
@@ -19,7 +19,8 @@ def spell(value: Any) -> str:
 def settings(run: Run) -> dict[str, str]:
     """Everything that decided the run, as text. An input is its file name and the start of its digest."""
     config, origin = run.config, run.provenance
-    names = {key: PureWindowsPath(config["data"].get(key) or "").name for key in origin["data"]}
+    flat = flatten(config)
+    names = {key: PureWindowsPath(str(flat.get(config_key(key)) or "")).name for key in origin["data"]}
     inputs = {key: f"{names[key]}#{digest[:6]}" for key, digest in origin["data"].items()}
     keys = deciding_keys(config, inputs) | {key: origin["hardware"][key] for key in ("device", "precision")}
     keys |= {key: value.rpartition(".")[2] for key, value in keys.items() if key.endswith("_target_")}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from illposed.core.errors import ChangedError
+from illposed.core.files import visible_files
 from illposed.core.hashing import Version, confirm_unchanged, content_digest, digest_of, digests_by_name
 from illposed.core.protocol import Schema
 from illposed.lab.config import Job, Placement
@@ -14,15 +15,24 @@ from illposed.lab.outputs import Outputs
 from illposed.lab.record import Run, flatten
 from illposed.lab.source import Source
 
-# Default budgets count only through the budget in force, and the device and precision only as chosen.
-IGNORED = {"name", "tracking.enabled", "tracking.experiment", "model.steps", "model.embedded_steps"}
+# The device and the precision count only as chosen, and a trained model's default budgets through the budget in force.
+IGNORED = {"name", "tracking.enabled", "tracking.experiment"}
 IGNORED |= {"trainer.accelerator", "trainer.precision", "trainer.enable_progress_bar", "trainer.detect_anomaly"}
+DEFAULT_BUDGETS = {"model.steps", "model.embedded_steps"}
 
 
-def deciding_keys(config: dict[str, Any], data_digests: dict[str, str]) -> dict[str, Any]:
+def config_key(input_key: str) -> str:
+    """The data's inputs go by their own keys, and the model's by their full ones."""
+    return input_key if input_key.startswith("model.") else f"data.{input_key}"
+
+
+def deciding_keys(config: dict[str, Any], digests: dict[str, str]) -> dict[str, Any]:
     """The flat config, with each input's digest in place of its path."""
-    keys = flatten(config) | {f"data.{key}": digest for key, digest in data_digests.items()}
-    return {key: value for key, value in keys.items() if key not in IGNORED}
+    keys = flatten(config) | {config_key(key): digest for key, digest in digests.items()}
+    lists = {config_key(key).partition("[")[0] for key in digests if "[" in key}
+    has_budget = keys.get("trainer.max_steps") or keys.get("trainer.max_time")
+    ignored = IGNORED | lists | (DEFAULT_BUDGETS if has_budget else set())
+    return {key: value for key, value in keys.items() if key not in ignored}
 
 
 class Input(NamedTuple):
@@ -42,7 +52,9 @@ class Identity:
 
     @classmethod
     def of(cls, job: Job) -> Self:
-        return cls(job, _inputs(job), Source.of([*_schemas(job.model), *_schemas(job.data)]))
+        named = [target.rpartition(".")[0] for target in job.targets.values()]
+        defining = [schema.__module__ for schema in (*_schemas(job.model), *_schemas(job.data))]
+        return cls(job, _inputs(job), Source.of([*named, *defining]))
 
     @cached_property
     def data(self) -> dict[str, str]:
@@ -86,11 +98,26 @@ class Identity:
         confirm_unchanged(version for each in self.inputs.values() for version in each.versions)
         if (now := _inputs(self.job)) != self.inputs:
             key = next(key for key in now | self.inputs if now.get(key) != self.inputs.get(key))
-            raise ChangedError(f"The files of data.{key} changed while in use, so no result was stored. Run it again.")
+            raise ChangedError(
+                f"The files of {config_key(key)} changed while in use, so no result was stored. Run it again."
+            )
 
 
 def _inputs(job: Job) -> dict[str, Input]:
-    return {key: Input(path, list(map(Version.of, job.data.files(path)))) for key, path in job.data.inputs().items()}
+    files = {key: (path, job.data.files(path)) for key, path in job.data.inputs().items()}
+    nested = {key: path for name, value in job.data for key, path in _paths(value, name) if key != name}
+    files |= {key: (path, visible_files(path)) for key, path in (nested | dict(_paths(job.model, "model"))).items()}
+    return {key: Input(path, list(map(Version.of, own))) for key, (path, own) in files.items()}
+
+
+def _paths(value: Any, key: str) -> Iterator[tuple[str, Path]]:
+    """Every `Input` in a config, in lists and inner schemas too."""
+    if isinstance(value, Path):
+        yield key, value
+    elif isinstance(value, list):
+        yield from (found for place, each in enumerate(value) for found in _paths(each, f"{key}[{place}]"))
+    elif isinstance(value, Schema):
+        yield from (found for name, each in value for found in _paths(each, f"{key}.{name}"))
 
 
 def _schemas(config: Schema) -> Iterator[type]:

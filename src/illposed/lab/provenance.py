@@ -20,7 +20,7 @@ from illposed.lab.hardware import Machine
 from illposed.lab.identity import Identity
 from illposed.lab.record import Record, Run
 from illposed.lab.source import content_of, source_digest
-from illposed.lab.user_code import PACKAGE
+from illposed.lab.user_code import PACKAGE, loaded_modules
 
 LIBRARIES = ("illposed", "torch", "pytorch-lightning", "numpy", "pandas", "timm", "hydra-core", "optuna", "mlflow")
 COMMAND = "ILLPOSED_COMMAND"  # in the environment, so that workers inherit it
@@ -61,9 +61,11 @@ def keep_source(run: Run, identity: Identity) -> None:
             with replacing(copy) as draft:
                 draft.write_bytes(content_of(file))
     if late:
-        facts = run.provenance
-        digests = facts.get("late_source", {}) | {name: source_digest(file) for name, file in late.items()}
-        write_json(run.folder / "provenance.json", facts | {"late_source": digests})
+        facts, modules = run.provenance, loaded_modules()
+        found = {name: {"module": modules.get(file), "digest": source_digest(file)} for name, file in late.items()}
+        facts["late_source"] = facts.get("late_source", {}) | found
+        facts["project"] = _project(identity.code.root, (*identity.code.own_files.values(), *late.values()))
+        write_json(run.folder / "provenance.json", facts)
 
 
 @functools.cache

@@ -15,7 +15,7 @@ from illposed.core.files import remove_abandoned_drafts, write_text
 from illposed.core.hashing import digest_of
 from illposed.core.memory import Sizes, listening
 from illposed.lab import interrupts
-from illposed.lab.config import Job, dump
+from illposed.lab.config import Job
 from illposed.lab.forcing import is_done, is_forced, stand_in, swap_in
 from illposed.lab.hardware import Machine
 from illposed.lab.identity import Identity
@@ -53,7 +53,7 @@ class Workbench:
                 check_memory(job, sizes)
 
         stamps = [version.stamp for each in identity.inputs.values() for version in each.versions]
-        key = digest_of([dump(job.data), identity.data, stamps])
+        key = digest_of([job.resolved()["data"], identity.data, stamps])
         check(self.loaded[key][1] if key in self.loaded else {})
         if key not in self.loaded:
             with listening(check):
@@ -135,7 +135,12 @@ class Runner:
     def _confirm(self, data: "Data") -> None:
         """Before a checkpoint or a result is stored: that it comes from the code and the files that its id names."""
         self.identity.code.confirm()
-        if data.reads_late or self.job.trainer.devices > 1:  # each further process reads the data for itself
+        # A model reads its own inputs when it likes, and each further process reads the data for itself.
+        if (
+            data.reads_late
+            or self.job.trainer.devices > 1
+            or any(key.startswith("model.") for key in self.identity.inputs)
+        ):
             self.identity.confirm_inputs()
         keep_source(self.run, self.identity)
 

@@ -2,27 +2,36 @@
 
 import functools
 import importlib.util
+import marshal
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
+from types import CodeType
 from typing import Any, Self
 
 from illposed.core.errors import ChangedError, UserError
 from illposed.core.hashing import digest_of
 from illposed.lab.syntax import analyse
-from illposed.lab.user_code import PACKAGE, is_users, loaded_files, modules_behind
+from illposed.lab.user_code import PACKAGE, file_of, is_users, loaded_modules, modules_behind
 
 SHARED = (
     "illposed.core",
     *(f"illposed.lab.{name}" for name in ("callbacks", "config", "engine", "parallel", "runner")),
 )
-IMPORTS_BY_NAME = (b"import_module", b"__import__", b"spec_from_file_location", b"runpy", b"exec(")
+# Signs that code may reach a module by a name that no import statement shows.
+IMPORTS_BY_NAME = re.compile(
+    rb"importlib|__import__|sys\.modules|runpy|pkgutil|pydoc|hydra|pickle|dill|joblib|\.load\(|(?<!\.)\b(exec|eval)\("
+)
+PYC_HEADER = 16  # bytes
 
 _contents: dict[Path, bytes] = {}  # each file as this process ran it or, until then, as it first saw it
 _executed: set[Path] = set()
+_reading = ContextVar("reading", default=False)  # our own look at a file is no use of it
 _followed: set[Path] = set()  # the user's files that some job's imports lead to
 
 
@@ -37,13 +46,38 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         with suppress(OSError):
             if name.startswith(str(PACKAGE)) or is_users(name):
                 file = Path(name).absolute()
-                _contents[file] = file.read_bytes()
+                _contents[file] = _read(file)
                 _executed.add(file)
+                if is_users(name):
+                    _refuse_stale_bytecode(file, arguments[0])
+    elif event == "open" and str(arguments[0]).endswith(".py") and arguments[1] == "r" and not _reading.get():
+        with suppress(OSError):  # as for exec(open(name).read())
+            if is_users(str(file := Path(arguments[0]).absolute())):
+                content_of(file)
+                _executed.add(file)
+
+
+def _refuse_stale_bytecode(file: Path, code: CodeType) -> None:
+    """Python trusts its cache if a file's size and second are the same, as they can be after `cp -p`."""
+    cached = Path(importlib.util.cache_from_source(str(file)))
+    with suppress(SyntaxError, EOFError):
+        is_from_cache = cached.exists() and marshal.loads(cached.read_bytes()[PYC_HEADER:]) == code
+        if is_from_cache and compile(_contents[file], file, "exec", dont_inherit=True) != code:
+            cached.unlink()
+            raise ChangedError(f"Python had cached an older version of {file}, which is now deleted. Run it again")
+
+
+def _read(file: Path) -> bytes:
+    token = _reading.set(True)
+    try:
+        return file.read_bytes()
+    finally:
+        _reading.reset(token)
 
 
 def content_of(file: Path) -> bytes:
     if file not in _contents:
-        _contents[file] = file.read_bytes()
+        _contents[file] = _read(file)
     return _contents[file]
 
 
@@ -75,8 +109,8 @@ class Source:
     root: Path | None  # the folder from which the user's code is imported, if there is any
 
     @classmethod
-    def of(cls, schemas: Iterable[type]) -> Self:
-        modules = list(dict.fromkeys(schema.__module__ for schema in schemas))
+    def of(cls, modules: Iterable[str]) -> Self:
+        modules = list(dict.fromkeys(modules))
         own, ours = _follow([name for name in modules if not place_of(name)])
         places = {name: place for name in map(_unit, (*SHARED, *modules, *ours)) if (place := place_of(name))}
         places = {name: place for name, place in places.items() if place.exists()} | own
@@ -99,16 +133,21 @@ class Source:
         if self.root is None:
             return {}
         own = set(self.own_files.values())
-        may_import_any = any(word in content_of(file) for file in own for word in IMPORTS_BY_NAME)
-        ran = loaded_files() | {file for file in _executed if is_users(str(file))}
+        may_import_any = any(IMPORTS_BY_NAME.search(content_of(file)) for file in own)
+        ran = set(loaded_modules()) | {file for file in _executed if is_users(str(file))}
         late = ran - (own if may_import_any else _followed)  # the others are those of a sweep's other cells
         return {Path(os.path.relpath(file, self.root)).as_posix(): file for file in sorted(late)}
 
-    def late_changes(self, recorded: Mapping[str, str]) -> dict[str, str | None]:
-        """The present digests of those of a run's late files that have changed since."""
-        files = {name: Path(os.path.normpath(self.root / name)) for name in recorded} if self.root else {}
-        now = {name: source_digest(file) if file.is_file() else None for name, file in files.items()}
-        return {name: digest for name, digest in now.items() if digest != recorded[name]}
+    def late_changes(self, recorded: Mapping[str, Mapping[str, str]]) -> dict[str, str | None]:
+        """The present digests of those of a run's late files that have changed since, or that others now stand for."""
+        changes = {}
+        for path, late in recorded.items():
+            module = late.get("module")
+            importable = dict(modules_behind(module, frozenset())).get(module) if module else None
+            file = importable or Path(os.path.normpath((self.root or Path()) / path))
+            if (digest := source_digest(file) if file.is_file() else None) != late["digest"]:
+                changes[path] = digest
+        return changes
 
 
 def _unit(module: str) -> str:
@@ -126,9 +165,12 @@ def _follow(modules: list[str]) -> tuple[dict[str, Path], set[str]]:
     packages, found, ours = frozenset(name.partition(".")[0] for name in modules), dict[str, Path](), set[str]()
     waiting = []
     for name in modules:
-        if not (file := getattr(sys.modules[name], "__file__", None)):
+        if not (file := getattr(module := sys.modules[name], "__file__", None)):
             raise UserError(f"The module {name} has no file, so no record could hold its code. Save it in one.")
-        waiting += [(name, Path(file).absolute()), *modules_behind(name, packages)]
+        waiting += [
+            (name, file_of(module.__spec__) if module.__spec__ else Path(file).absolute()),
+            *modules_behind(name, packages),
+        ]
     for name, file in waiting:  # which grows meanwhile
         if name not in found:
             found[name] = file

@@ -11,9 +11,11 @@ from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import PathDistribution
 from pathlib import Path
+from typing import Any
 
 PACKAGE = Path(__file__).parents[1]
 LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+MOST_OWN_FILES = 500  # in a wheel. A larger one is a library, such as a local build of PyTorch
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
@@ -31,12 +33,13 @@ def is_users(file: str) -> bool:
 
 @functools.cache
 def _installed_from_source(folder: Path) -> set[str]:
-    """The packages that pip built from a folder or a repository, whose versions say nothing of their code."""
+    """The packages that pip took from a folder, a repository or a file, whose versions say nothing of their code."""
     found: set[str] = set()
     for record in folder.glob("*.dist-info/direct_url.json"):
         with suppress(OSError, ValueError):
-            if {"dir_info", "vcs_info"} & set(json.loads(record.read_bytes())):
-                found |= {file.parts[0] for file in PathDistribution(record.parent).files or ()}
+            files = PathDistribution(record.parent).files or []
+            is_library_wheel = "archive_info" in json.loads(record.read_bytes()) and len(files) > MOST_OWN_FILES
+            found |= set() if is_library_wheel else {file.parts[0] for file in files}
     return found
 
 
@@ -50,7 +53,12 @@ def modules_behind(name: str, packages: frozenset[str]) -> Iterator[tuple[str, P
         if spec.has_location and spec.origin:  # a namespace package has no file
             if not (parts[0] in packages or is_users(spec.origin)):
                 return
-            yield ".".join(parts[:depth]), Path(spec.origin)
+            yield ".".join(parts[:depth]), file_of(spec)
+
+
+def file_of(spec: Any) -> Path:
+    """A module in a zip file counts as that whole file."""
+    return Path(getattr(spec.loader, "archive", None) or spec.origin).absolute()
 
 
 def _find(name: str, parent: ModuleSpec | None) -> ModuleSpec | None:
@@ -62,8 +70,9 @@ def _find(name: str, parent: ModuleSpec | None) -> ModuleSpec | None:
         return None
 
 
-def loaded_files() -> set[Path]:
-    """Of the user's modules that this process has imported."""
-    modules = (module for name, module in list(sys.modules.items()) if name not in ("__main__", "__mp_main__"))
-    files = {getattr(module, "__dict__", {}).get("__file__") for module in modules}
-    return {Path(file) for file in files if isinstance(file, str) and is_users(file) and Path(file).is_file()}
+def loaded_modules() -> dict[Path, str]:
+    """The files of the user's modules that this process has imported, with their names."""
+    modules = {name: module for name, module in list(sys.modules.items()) if name not in ("__main__", "__mp_main__")}
+    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in modules.items()}
+    own = {name: file for name, file in files.items() if isinstance(file, str) and is_users(file)}
+    return {Path(file).absolute(): name for name, file in own.items() if Path(file).is_file()}

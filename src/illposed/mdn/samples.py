@@ -1,7 +1,5 @@
 """From a user's table to training, validation and test rows, with every choice and every dropped row noted."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +18,7 @@ SMALL_TABLE, FOLDS = 1000, 5
 # One measurement, rounded or resampled in two ways, differs by this much in any band; or by more, if a label is equal.
 SAME_WITHIN, SAME_WITH_LABEL, EQUAL_WITHIN = 0.02, 0.3, 0.001
 FEWEST_GROUPS = 5
+FEWEST_TELLING, MOST_SEARCHED = 3, 8  # features
 PARTS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 
 
@@ -278,15 +277,26 @@ def _counts(train: Rows, val: Rows, test: Rows) -> list[str]:
 
 
 def _seen_in_training(train: Rows, test: Rows) -> int:
-    """The test rows whose values are those of a row that the model which scores them was trained on."""
-
-    def contents(rows: Rows) -> Iterator[bytes]:
-        return (row.tobytes() for row in np.hstack([rows.x, rows.y]).astype(np.float32))
-
+    """The test rows that repeat a row which the model that scores them was trained on."""
     if train.fold is None or test.fold is None:
-        trained_on = set(contents(train))
-        return sum(row in trained_on for row in contents(test))
-    folds = defaultdict(set)
-    for row, fold in zip(contents(train), train.fold, strict=True):
-        folds[row].add(fold)
-    return sum(bool(folds[row] - {fold}) for row, fold in zip(contents(test), test.fold, strict=True))
+        return int(_are_repeats(test, train).sum())
+    return sum(int(_are_repeats(test[test.fold == fold], train.outside(fold)).sum()) for fold in np.unique(test.fold))
+
+
+def _are_repeats(rows: Rows, others: Rows) -> np.ndarray:
+    """Exactly; or, with enough features to rule out chance, but for rounding and for a label that one of them lacks."""
+    from scipy.spatial import KDTree
+
+    known = {row.tobytes() for row in np.hstack([others.x, others.y])}
+    repeats = np.array([row.tobytes() in known for row in np.hstack([rows.x, rows.y])], bool)
+    if rows.x.shape[1] < FEWEST_TELLING:
+        return repeats
+    spread = np.where(np.ptp(others.x, axis=0) > 0, others.x.std(axis=0), 1.0)
+    some = slice(None, None, -(-rows.x.shape[1] // MOST_SEARCHED))
+    tree = KDTree((others.x / spread)[:, some], balanced_tree=False)
+    distances, nearest = tree.query((rows.x / spread)[:, some], p=np.inf, distance_upper_bound=EQUAL_WITHIN)
+    own, twins = rows[near := np.isfinite(distances)], others[nearest[near]]
+    agree, lacking = np.isclose(own.y, twins.y, rtol=EQUAL_WITHIN, atol=0), np.isnan(own.y + twins.y)
+    same_labels = agree.any(axis=1) & (agree | lacking).all(axis=1)
+    repeats[near] |= same_labels & (np.abs(own.x - twins.x) <= EQUAL_WITHIN * spread).all(axis=1)
+    return repeats

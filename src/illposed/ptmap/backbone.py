@@ -45,7 +45,7 @@ def read_class_folders(
             raise UserError(f"{backbone.name} gives no finite features for {found[place]}. Remove it, or try again.")
         return values
 
-    return Labelled(str(root), [each.digest for each in versions], labels, features)
+    return Labelled(str(root), [each.digest for each in versions], labels, features, found)
 
 
 def _pixels(files: list[Path], size: int) -> np.ndarray:

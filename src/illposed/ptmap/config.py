@@ -8,7 +8,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError
@@ -64,13 +73,13 @@ class EpisodesConfig(DataConfig):
     def build_from(self, sets: dict[str, Labelled], *notes: str) -> EpisodeData:
         """`sets` has `path`, and may have `val_path` and `base_path`."""
         from illposed.ptmap.episodes import samplers
-        from illposed.ptmap.overlap import check_apart, overlaps
+        from illposed.ptmap.overlap import check_apart, overlaps_of_set
 
         test, val = samplers(self, sets["path"], sets.get("val_path"))  # first, so that mistakes are told at once
         if base := sets.get("base_path"):
             check_apart(base, "data.base_path", sets["path"])
         others = {key: each for key, each in sets.items() if key != "path"}
-        shared = (overlaps(f"data.{key} has", each.items, each.labels, sets["path"]) for key, each in others.items())
+        shared = (overlaps_of_set(f"data.{key}", each, sets["path"]) for key, each in others.items())
         from illposed.ptmap.data import EpisodeData
 
         return EpisodeData(test, val, base, [*notes, *itertools.chain(*shared)])
@@ -87,10 +96,16 @@ class FeaturesConfig(EpisodesConfig):
         return self.build_from({key: read_features(path) for key, path in self.inputs().items()})
 
 
+def _no_float(name: Any) -> Any:
+    if isinstance(name, float):
+        raise ValueError(f"YAML has read this as the number {name}. Put an id such as 12e4 in quotes")
+    return name
+
+
 class BackboneConfig(EpisodesConfig):
     """With no backbone the images stay as they are, for one to be trained on."""
 
-    backbone: Text | None = "resnet18.a1_in1k"
+    backbone: Annotated[Text | None, BeforeValidator(_no_float)] = "resnet18.a1_in1k"
     image_size: Annotated[int, Field(ge=16, le=1024)] | None = None
     base_items: PositiveInt = 60
 
@@ -116,7 +131,7 @@ class BackboneConfig(EpisodesConfig):
 
     def build(self) -> EpisodeData:
         from illposed.ptmap.backbone import read_class_folders
-        from illposed.ptmap.overlap import overlaps, seen_by_backbone
+        from illposed.ptmap.overlap import overlaps_of_backbone
 
         if not (self.backbone or self.image_size):
             raise UserError("With no backbone, give the size that the images are brought to: data.image_size=84.")
@@ -127,7 +142,7 @@ class BackboneConfig(EpisodesConfig):
         sets = {key: read_class_folders(root, weights, self.image_size, files) for key, (root, files) in images}
         notes = [weights.caveat] if weights else []
         if weights and weights.kind == "run":
-            notes += overlaps("the backbone's training saw", *seen_by_backbone(weights.file.parent), sets["path"])
+            notes += overlaps_of_backbone(weights.file.parent, sets["path"])
         return self.build_from(sets, *notes)
 
 

@@ -77,11 +77,11 @@ class Sampler:
 
     @property
     def drawn_from(self) -> Labelled:
-        """The digests and classes of the items that episodes can hold. Validation may have only some of a set's."""
+        """The digests, classes and files of the items that episodes can hold. Validation may have only some of a set's."""
         rows = np.concatenate(self.classes)
-        return replace(
-            self.labelled, items=[self.labelled.items[row] for row in rows], labels=self.labelled.labels[rows]
-        )
+        whole = self.labelled
+        items, files = ([each[row] for row in rows] if each else [] for each in (whole.items, whole.files))
+        return replace(whole, items=items, labels=whole.labels[rows], files=files)  # type: ignore[arg-type]
 
     def __len__(self) -> int:
         return len(self.starts)

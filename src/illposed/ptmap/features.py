@@ -5,7 +5,7 @@ import logging
 import pickle
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -45,6 +45,7 @@ class Labelled:
     items: list[str]  # a digest of each, so that episodes from one set of images match whatever the backbone
     labels: np.ndarray
     features: Callable[[str], np.ndarray]
+    files: Sequence[Path] = ()  # if the items are images
 
     @cached_property
     def digest(self) -> str:

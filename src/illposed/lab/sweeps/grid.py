@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from illposed.core.errors import UserError
+from illposed.core.errors import ChangedError, UserError
 from illposed.core.hashing import digest_of
 from illposed.core.protocol import Method
 from illposed.lab.arms import arms_of
@@ -30,6 +30,7 @@ class Cell:
     sweep: Sweep
     member: Member
     config: dict[str, Any]
+    inputs: dict[str, str]  # their digests when the sweep began
 
     def __call__(self, bench: Workbench) -> None:
         def started(run: Run) -> None:
@@ -39,6 +40,10 @@ class Cell:
         self.sweep.traceback_of(self.member.key).unlink(missing_ok=True)
         try:
             runner = Runner(check(self.config), bench)
+            if runner.identity.data != self.inputs:
+                raise ChangedError(
+                    "Its data changed after the sweep began, so it could not stand beside the other cells."
+                )
             run = runner.finish(on_start=started)
         except Exception as error:
             keep_traceback(file := self.sweep.traceback_of(self.member.key), error)
@@ -75,7 +80,7 @@ def computed_grid(
             else:
                 if not launcher.is_local:
                     plan.job.data.fetch()
-                pending.append(Cell(sweep, member, config))
+                pending.append(Cell(sweep, member, config, plan.data))
             sweep.add(member)
         log.info("Sweep %s: %d cells, %d already finished.", sweep.id, len(configs), len(valid) - len(pending))
         launcher.launch(sweep, pending)

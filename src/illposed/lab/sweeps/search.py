@@ -75,11 +75,15 @@ def search(launcher: Launcher, config: DictConfig, given: Sequence[str]) -> Foun
         settings.model_dump(exclude={"trials", "workers", "space"}),
         [(key, axis.model_dump()) for key, axis in space.items()],
     )
-    sweep = launcher.outputs.sweep(digest_of(["search", fixed, identity.source, launcher.placement(job), design]))
-    while sweep.exists and identity.code.root and (changes := identity.late_changes(sweep.runs())):
+    draft = Trials(launcher.outputs.sweep("draft"), settings, space, base)
+    draft.refuse_moving_the_split(job.data)
+    versions = [identity, *draft.named_choices()]
+    digests = sorted({digest for each in versions for digest in (*each.source.values(), *each.data.values())})
+    sweep = launcher.outputs.sweep(digest_of(["search", fixed, digests, launcher.placement(job), design]))
+    own = next((each for each in versions if each.code.root), None)
+    while own and sweep.exists and (changes := own.late_changes(sweep.runs())):
         sweep = launcher.outputs.sweep(digest_of([sweep.id, changes]))  # as for a run
-    trials = Trials(sweep, settings, space, base, (identity.source, identity.data))
-    trials.refuse_moving_the_split(job.data)
+    trials = replace(draft, sweep=sweep, digests=frozenset(digests))
     starts_again = is_forced(sweep)
     with launcher.recording(sweep, "search", job.method.name, name):
         if starts_again:
@@ -123,9 +127,9 @@ def _ranked(study: optuna.Study, sweep: Sweep) -> list[FrozenTrial]:
 
 
 def _score(launcher: Launcher, sweep: Sweep, config: dict[str, Any], label: str) -> Run:
-    known = launcher.finished_run(Identity.of(check(config)), sweep, BEST)
+    known = launcher.finished_run(identity := Identity.of(check(config)), sweep, BEST)
     sweep.add(member := Member(BEST, label, known.id if known else None))
-    launcher.launch(sweep, [] if known else [Cell(sweep, member, config)])
+    launcher.launch(sweep, [] if known else [Cell(sweep, member, config, identity.data)])
     if not sweep.results():
         raise UserError(f"The best config failed on test data: {(sweep.member(BEST) or member).cause}")
     return sweep.results()[0]

@@ -5,7 +5,7 @@ import logging
 import os
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from optuna.trial import TrialState
 from illposed.core.errors import ChangedError, UserError, suggestion
 from illposed.core.protocol import DataConfig
 from illposed.lab.config import Job, check
+from illposed.lab.identity import Identity
 from illposed.lab.interrupts import Interrupted
 from illposed.lab.overrides import plain_config
 from illposed.lab.record import POINT_KEYS, Point, Run
@@ -66,7 +67,7 @@ class Trials:
     search: SearchConfig
     space: Space
     base: DictConfig
-    digests: tuple[dict[str, str], dict[str, str]]  # of the code and the data that the study belongs to
+    digests: frozenset[str] = frozenset()  # of the code and the data that the study belongs to
 
     def open(self) -> optuna.Study:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -84,10 +85,6 @@ class Trials:
     def total(self) -> int:
         return len(grid_points(self.space, self.search)) if self.search.sampler == "grid" else self.search.trials
 
-    @property
-    def _varies_data(self) -> bool:
-        return any(key.startswith("data.") for key in self.space)
-
     def config_at(self, params: dict[str, Any]) -> dict[str, Any]:
         config = copy.deepcopy(self.base)
         for key, value in params.items():
@@ -96,6 +93,13 @@ class Trials:
 
     def job_at(self, params: dict[str, Any]) -> Job:
         return check(self.config_at(params), tests=False)
+
+    def named_choices(self) -> Iterator[Identity]:
+        """Those of the choices that are text. Each may name a file, a backbone or a class, whose content then counts."""
+        for key, axis in self.space.items():
+            for name in (each for each in getattr(axis, "choices", ()) if isinstance(each, str)):
+                with suppress(UserError):  # its trials will fail, and say why
+                    yield Identity.of(self.job_at({key: name}))
 
     def refuse_moving_the_split(self, data: DataConfig) -> None:
         """Or one trial would validate on another's test items. A key may also move it by being referred to."""
@@ -155,9 +159,7 @@ class Trials:
 
         try:
             runner = Runner(self.job_at(params), bench)
-            if runner.identity.source != self.digests[0] or (
-                runner.identity.data != self.digests[1] and not self._varies_data
-            ):
+            if not self.digests.issuperset([*runner.identity.source.values(), *runner.identity.data.values()]):
                 raise StudyError(
                     "The code or the data changed after this search began. Repeat the command to start a new one."
                 )

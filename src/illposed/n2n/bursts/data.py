@@ -1,9 +1,11 @@
 """From a user's folder to pairs and examples, with a note of all that was found on the way."""
 
+import itertools
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError, listing
@@ -24,6 +26,7 @@ MOST_VALIDATED, MOST_TESTED = 10, 40
 TESTED_PIXELS = 2**17  # that pin a gain of 10 dB to about 0.1
 PLAINLY_STILL = 0.02  # the share of pixels that may move
 CORRELATED = 0.7  # the noise between neighbours, over that between pixels two apart
+ALIKE, ALIKE_WITH_NAME = 0.8, 0.4  # the cosine of two scenes' outlines
 REMARKS = {
     "identical": "Dropped frames that copy another",
     "different": "Dropped frames that show something else",
@@ -149,12 +152,33 @@ def _without_tested(training: list[Series], testing: list[Series]) -> tuple[list
     tested = {frame.digest for series in testing for frame in series.frames if np.ptp(frame[...])}
     shared = {each.scene for each in training if tested and tested.intersection(frame.digest for frame in each.frames)}
     if not shared:
-        return training, []
+        return training, _look_alikes(training, testing)
     if rest := [series for series in training if series.scene not in shared]:
-        return rest, [f"Left out of training, since data.test_path has their frames: {listing(sorted(shared), most=5)}"]
+        return rest, [
+            f"Left out of training, since data.test_path has their frames: {listing(sorted(shared), most=5)}",
+            *_look_alikes(rest, testing),
+        ]
     return training, [
         Caveat("overlap", "Overlap: every training scene is in data.test_path, which flatters the scores")
     ]
+
+
+def _look_alikes(training: list[Series], testing: list[Series]) -> list[str]:
+    """Other exposures, or a crop, of a training scene share no frame with it. They are known by their outlines."""
+    if not testing:
+        return []
+    likeness = np.stack(list(map(_outline, testing))) @ np.stack(list(map(_outline, training))).T
+    is_namesake = np.equal.outer(*([each.scene for each in part] for part in (testing, training)))
+    is_alike = (likeness > np.where(is_namesake, ALIKE_WITH_NAME, ALIKE)).any(axis=1)
+    names = listing(dict.fromkeys(each.scene for each in itertools.compress(testing, is_alike)), most=5)
+    return [Caveat("overlap", f"Overlap: these test scenes look like training scenes: {names}")] if names else []
+
+
+def _outline(series: Series) -> np.ndarray:
+    """The edges in a thumbnail of its first frame, at unit length. Uneven lighting, which all scenes share, has few."""
+    thumbnail = np.asarray(Image.fromarray(series.frames[0][...].mean(axis=-1)).resize((12, 12), Image.Resampling.BOX))
+    edges = np.concatenate([np.diff(thumbnail, 2, axis=axis).ravel() for axis in (0, 1)])
+    return edges / max(float(np.linalg.norm(edges)), 1e-30)
 
 
 def _test_examples(
