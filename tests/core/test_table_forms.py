@@ -2,6 +2,7 @@
 
 import gzip
 import lzma
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -74,7 +75,7 @@ SAVERS = {
     "a.csv.xz": lambda path: path.write_bytes(lzma.compress(TEXT.encode())),
     "a.parquet": WIDE.to_parquet,
     "indexed.parquet": WIDE.set_index("station").to_parquet,
-    "a.ods": lambda path: WIDE.to_excel(path, index=False),
+    "a.ods": lambda path: WIDE.to_excel(path, index=False, engine="odf"),
     "a.xls": save_xls,
 }
 
@@ -113,6 +114,12 @@ LONG = {
     "with no name for a sample": by_wavelength().drop(columns="station"),
     "with the target once": by_wavelength().assign(Chla=lambda long: long.Chla.where(long.index < 12)),
     "by measurement": WIDE.melt("station", var_name="Parameter", value_name="Result").assign(unit="x"),
+    "as R names it": by_wavelength().rename(columns={"wavelength": "Wavelength..nm."}),
+    "in German": by_wavelength().rename(columns={"wavelength": "Wellenlänge"}),
+    "with band names too": by_wavelength().assign(band=lambda long: "B" + (long.index // 12).astype(str)),
+    "with NA for the target": by_wavelength().assign(
+        Chla=lambda long: long.Chla.astype(str).where(long.index < 12, "NA")
+    ),
     "by both": pd.concat(
         [
             by_wavelength().drop(columns="Chla").rename(columns={"Rrs": "value"}).assign(variable="Rrs"),
@@ -149,7 +156,14 @@ def test_a_long_table_that_cannot_be_gathered_is_refused():
         samples_of("units.csv")
 
 
+def test_text_that_is_called_xls_is_text():
+    WIDE.to_csv("a.xls", sep="\t", index=False)
+    assert_is_wide(samples_of("a.xls"))
+
+
 def test_a_wavelength_may_be_a_feature():
+    by_wavelength().to_csv("a.csv", index=False)
+    assert len(samples_of("a.csv", features=["wavelength", "Rrs"]).train) == 48
     by_wavelength().rename(columns={"Rrs": "index_of_refraction"}).drop(columns="Chla").to_csv("a.csv", index=False)
     samples = samples_of("a.csv", targets=["index_of_refraction"])
     assert (samples.columns.names, len(samples.train)) == (["wavelength"], 48)
@@ -161,7 +175,7 @@ def test_names_in_two_rows_are_joined(upper):
     assert_is_wide(samples_of("a.csv"))
 
 
-@pytest.mark.parametrize("quoted", [[3], [3, 8], [11], [1, 2]])
+@pytest.mark.parametrize("quoted", [[3], [3, 8], [11], [12], [1, 2]])
 def test_a_stray_quote_is_refused_by_its_line(quoted):
     lines = [line + (',"5 cm' if place in quoted else ",ok") for place, line in enumerate(TEXT.splitlines())]
     with pytest.raises(UserError, match=f"Line {quoted[0] + 1} .* quote"):
@@ -169,13 +183,84 @@ def test_a_stray_quote_is_refused_by_its_line(quoted):
 
 
 def test_a_note_of_several_lines_is_one_cell():
-    note = "calm, clear\nthen wind, rain, 3 boats"
+    note = "Depths, in m:\n0.5, 1, 2, 3, 5"
     assert read(WIDE.assign(note=note).to_csv(index=False)).text("note").tolist() == [note] * 12
 
 
-def test_a_second_header_with_other_columns_is_refused():
-    with pytest.raises(UserError, match=r"Line 14 .* second header"):
-        read(TEXT + WIDE.rename(columns={"Rrs_490": "Rrs_510"}).to_csv(index=False))
+@pytest.mark.parametrize(
+    "second",
+    [
+        WIDE.rename(columns={"Rrs_490": "Rrs_510"}),
+        WIDE.assign(TSS=1),
+        WIDE.rename(columns=lambda name: name.replace("_", "")),
+    ],
+)
+@pytest.mark.parametrize("rows", [2, 12])
+def test_a_second_header_with_other_columns_is_refused(second, rows):
+    with pytest.raises(UserError, match=rf"Line {rows + 2} .* second header"):
+        read(WIDE[:rows].to_csv(index=False) + second.to_csv(index=False))
+
+
+def test_joined_files_may_each_have_a_byte_order_mark():
+    assert len(read(2 * f"\ufeff{TEXT}").cells) == 24
+
+
+@pytest.mark.parametrize("upper", ["Site,rhow,,,,Lab", ",rhow,,,,", "Site,rhow,rhow,rhow,rhow,Lab"])
+def test_the_kind_of_reflectance_above_its_wavelengths_is_kept(upper):
+    table = read(f"{upper}\nstation,443,490,560,665,Chla\n" + TEXT.partition("\n")[2])
+    assert table.names == ["station", "rhow_443", "rhow_490", "rhow_560", "rhow_665", "Chla"]
+
+
+@pytest.mark.parametrize("separator", [" ", ","])
+def test_numpys_header_names_its_own_columns(separator):
+    np.savetxt("a.txt", WIDE.iloc[:, 1:], header=separator.join(WIDE.columns[1:]), delimiter=separator)
+    assert_is_wide(samples_of("a.txt"))
+
+
+def test_a_column_called_wave_need_not_make_a_table_long():
+    pd.DataFrame(
+        {"site": list("abcd") * 3, "wave": np.arange(12) // 4, "x": WIDE.Rrs_443, "Chla": [1, 2, 3, 4] * 3}
+    ).to_csv("a.csv")
+    assert len(samples_of("a.csv").train) == 12
+
+
+def test_a_bound_in_a_long_table_is_no_measurement():
+    long = LONG["by measurement"].assign(Qualifier=[""] * 59 + ["<"])
+    assert np.isnan(widened(from_frame(long)).numbers("Chla")).tolist() == [False] * 11 + [True]
+
+
+def test_another_sheet_never_stands_in_for_a_damaged_one():
+    with pd.ExcelWriter("book.xlsx") as writer:
+        WIDE.to_excel(writer, sheet_name="Data", index=False)
+        WIDE.rename(columns={"Rrs_490": "x"}).to_excel(writer, sheet_name="Data", index=False, startrow=13)
+        WIDE[:6].to_excel(writer, sheet_name="Old", index=False)
+    with pytest.raises(UserError, match=r"sheet 'Data'.* second header"):
+        samples_of("book.xlsx")
+
+
+NUMBERS = WIDE.iloc[:, 1:]
+FOOTERS = {
+    "describe": NUMBERS.describe().to_csv(header=False),
+    "with an error and a count": NUMBERS.agg(["mean", "sem", "count"])
+    .set_axis(["Mean (n=12)", "SE", "n"])
+    .to_csv(header=False),
+    "with a source": NUMBERS.agg(["median"]).to_csv(header=False) + "Source: a lab,,,,,\n",
+}
+
+
+@pytest.mark.parametrize("name", FOOTERS)
+def test_a_footer_of_statistics_holds_no_sample(name):
+    Path("a.csv").write_text(TEXT + FOOTERS[name], encoding="utf-8")
+    assert_is_wide(samples_of("a.csv"))
+
+
+def test_subtotals_are_no_samples():
+    def total(rows, name):
+        return NUMBERS[rows].sum().to_frame().T.assign(station=name)
+
+    parts = [WIDE[:5], total(slice(5), "North Total"), WIDE[5:], total(slice(5, None), "South Total")]
+    pd.concat([*parts, total(slice(None), "Grand Total")]).to_csv("a.csv", index=False)
+    assert_is_wide(samples_of("a.csv"))
 
 
 @pytest.mark.parametrize("name", ["SD", "Total", "mean", "Max", "Count"])
@@ -208,7 +293,7 @@ def test_a_name_finds_its_column_and_says_so(own):
         ("depth (m)", ["depth (ft)"], "no column"),
         ("Rrs", ["Rrs(443)"], "no column"),
         ("PM25", ["PM2.5"], "no column"),
-        ("Chla", ["Chla (log10)"], "no column"),
+        ("Chla", ["Chla (log10)", "Chla (uncertainty)", "Chla (CV %)", "Chla (model)", "Chla (n)"], "no column"),
     ],
 )
 def test_a_name_finds_nothing_that_could_be_something_else(wanted, names, cause):
@@ -251,6 +336,16 @@ def test_a_small_file_that_unpacks_past_a_limit_is_refused(monkeypatch):
     Path("a.csv.gz").write_bytes(gzip.compress(TEXT.encode() * 1000))
     with pytest.raises(UserError, match="limit"):
         read_table(Path("a.csv.gz"))
+    pq.write_table(pa.table({"x": ["a" * 1000] * 1000}), "a.parquet")
+    with pytest.raises(UserError, match="limit"):
+        read_table(Path("a.parquet"))
+    cell = '<t:table-cell t:number-columns-repeated="80" t:value-type="float"/>'
+    with zipfile.ZipFile("a.ods", "w") as archive:
+        archive.writestr(
+            "content.xml", f'<t:table-row xmlns:t="t" t:number-rows-repeated="1000000">{cell}</t:table-row>'
+        )
+    with pytest.raises(UserError, match="claims 1,000,000 rows"):
+        read_table(Path("a.ods"))
     (book := openpyxl.Workbook()).active["XFD100000"] = 1
     book.save("far.xlsx")
     with pytest.raises(UserError, match="stray cell"):

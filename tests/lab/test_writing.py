@@ -38,7 +38,7 @@ def test_no_verb_replaces_a_table_that_any_run_read(cli, small_mdn, lakes, clust
     Path("here").symlink_to(".")
     lakes.write_bytes(lakes.read_bytes() + b"\n")  # it is theirs still, though they have edited it since
     before = contents()
-    for name in ("lakes.csv", "hard.csv", "here/lakes.csv"):
+    for name in ("lakes.csv", "hard.csv", "here/lakes.csv", "unmade/../lakes.csv"):
         assert cli("predict", other.id, "new.csv", "-o", name).refused("overwrite data that run")
         assert cli("classify", clusters, clusters, "-o", name).refused("overwrite data that run")
     for verb in ("report", "compare"):
@@ -63,7 +63,13 @@ def test_a_training_folder_is_neither_overwritten_nor_added_to(cli, denoiser, bu
     bursts("day3", seed=1)
     Path("linked").symlink_to("scenes")
     before = contents()
-    for source, output in (("day2", "scenes"), ("day2", "linked"), ("day3", "scenes"), ("day3/s10/0.png", "scenes/")):
+    for source, output in (
+        ("day2", "scenes"),
+        ("day2", "linked"),
+        ("day2", "unmade/../scenes"),
+        ("day3", "scenes"),
+        ("day3/s10/0.png", "scenes/"),
+    ):
         assert cli("predict", denoiser.id, source, "-o", output).refused(f"run {denoiser.id} read")
     assert contents() == before
     assert cli("report", denoiser.id, "-o", "scenes/").code == 0

@@ -10,7 +10,7 @@ from pathlib import Path
 from illposed.core.errors import UserError, listing
 from illposed.core.files import check_replaceable, remove_abandoned_drafts
 from illposed.core.hashing import Stamp
-from illposed.core.places import located
+from illposed.core.places import located, real
 
 log = logging.getLogger(__name__)
 Guard = Callable[[Sequence[Path]], None]  # raises if one of these files must not be written
@@ -27,9 +27,17 @@ def guarded_by(guard: Guard) -> Iterator[None]:
         _guard.reset(token)
 
 
+def settled(typed: str | Path) -> Path:
+    """Absolute, and with no `..`: behind a folder that is yet to be made, that would hide a file which is there."""
+    path = located(typed)
+    if ".." not in path.parts:
+        return path
+    return real(path) if path.name == ".." else real(path.parent) / path.name
+
+
 def destination(typed: str | Path, name_in_folder: str, endings: Collection[str] = ()) -> Path:
     """The file that `-o` stands for. A folder, or a name that ends in a slash, gets a file inside it."""
-    path = located(typed)
+    path = settled(typed)
     if path.is_dir() or str(typed).endswith(("/", "\\")):
         path /= name_in_folder
     if endings:
@@ -38,7 +46,7 @@ def destination(typed: str | Path, name_in_folder: str, endings: Collection[str]
 
 
 def check_ending(path: Path, endings: Collection[str]) -> None:
-    if not path.name.lower().endswith(tuple(endings)):
+    if not path.name.lower().lstrip(".").endswith(tuple(endings)):
         raise UserError(
             f"The ending of {path.name} names no format that this can be written in. "
             f"Use one of {listing(endings)}; or a slash, for a folder."
@@ -47,6 +55,7 @@ def check_ending(path: Path, endings: Collection[str]) -> None:
 
 def check_outputs(paths: Sequence[Path], sources: Iterable[Path] = ()) -> None:
     """Refuses unless all of `paths` may be written by a command that reads `sources`."""
+    paths = list(map(settled, paths))
     if twice := [path for path, count in Counter(paths).items() if count > 1]:
         raise UserError(f"Two inputs would both be written to {twice[0]}. Rename one of them.")
     for above in {above for folder in {path.parent for path in paths} for above in (folder, *folder.parents)}:

@@ -1,14 +1,15 @@
 """Reading a table as people save it. `table_sources` gives a file's rows, and `table_layout` finds the table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from illposed.core.errors import UserError, listing
-from illposed.core.long_tables import widened
-from illposed.core.table_layout import cells_of
+from illposed.core.long_tables import is_key, widened
+from illposed.core.table_layout import DamagedError, cells_of
 from illposed.core.table_sources import Sheet, parquet_table, sheets_of
 from illposed.core.tables import Table
 from illposed.core.trimmings import with_doubt, without_trimmings
@@ -25,33 +26,40 @@ def read_table(path: Path, every_row: bool = False, fit: Fit | None = None) -> T
     """
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give a table's file.")
-    tables = map(with_doubt if every_row else without_trimmings, _tables(path, every_row))
-    if fit is None:
-        return next(tables)
-    forms = [form for table in tables for form in _forms(table)]
-    return max(forms, key=fit) if len(forms) > 1 else forms[0]
+    tables, damaged = _tables(path, every_row)
+    tables = list(map(with_doubt if every_row else without_trimmings, tables))
+    forms = [form for table in tables for form in _forms(table)] if fit else tables
+    if fit is None or len(forms) + len(damaged) == 1:
+        return forms[0]
+    fits = list(map(fit, forms))
+    for error in damaged:  # another sheet must not stand in for it
+        if fit(Table(pd.DataFrame(columns=error.names, dtype="string[pyarrow]"))) >= max(fits):
+            raise error
+    best, *equals = (form for form, own in zip(forms, fits, strict=True) if own == max(fits))
+    if others := list(dict.fromkeys(form.source for form in equals if form.source != best.source)):
+        return best.with_notes(f"These suit as well, and are read only if moved to the front: {listing(others)}")
+    return best
 
 
-def _tables(path: Path, every_row: bool) -> Iterator[Table]:
+def _tables(path: Path, every_row: bool) -> tuple[list[Table], list[DamagedError]]:
+    """Those of the visible sheets, and the refusals of those that have a header and cannot be read."""
     if path.suffix.lower() in (".parquet", ".pq"):
-        yield parquet_table(path)
-        return
-    sheets = sheets_of(path)
-    refusals: list[str] = []
-    for sheet in sheets:
-        if sheet.is_visible:
-            try:
-                yield _table(sheet, sheets, path, every_row, refusals)
-            except UserError as error:
-                refusals.append(str(error))
-    if len(refusals) == sum(sheet.is_visible for sheet in sheets):
-        raise UserError("\n".join(refusals[:3]) or f"{path} has no visible sheet.")
+        return [parquet_table(path)], []
+    sheets, tables, refusals = sheets_of(path), list[Table](), list[UserError]()
+    for sheet in (sheet for sheet in sheets if sheet.is_visible):
+        try:
+            tables.append(_table(sheet, sheets, path, every_row))
+        except UserError as error:
+            refusals.append(error)
+    if not tables:
+        raise UserError("\n".join(map(str, refusals[:3])) or f"{path} has no visible sheet.")
+    return tables, [error for error in refusals if isinstance(error, DamagedError)]
 
 
-def _table(sheet: Sheet, sheets: list[Sheet], path: Path, every_row: bool, refusals: list[str]) -> Table:
+def _table(sheet: Sheet, sheets: list[Sheet], path: Path, every_row: bool) -> Table:
     notes = list(sheet.notes)
     if others := [f"{each.name!r}{'' if each.is_visible else ' (hidden)'}" for each in sheets if each is not sheet]:
-        notes += [f"Read sheet {sheet.name!r} of {path}, and not {listing(others)}", *refusals]
+        notes.append(f"Read sheet {sheet.name!r} of {path}, and not {listing(others)}")
     source = f"sheet {sheet.name!r} of {path}" if others else str(path)
     cells = cells_of(sheet.rows(), every_row, source, sheet.separator, notes)
     unused = [not name and not cells.iloc[:, place].str.strip().str.len().any() for place, name in enumerate(cells)]
@@ -59,8 +67,10 @@ def _table(sheet: Sheet, sheets: list[Sheet], path: Path, every_row: bool, refus
 
 
 def _forms(table: Table) -> list[Table]:
+    """The likelier first."""
+    is_plainly_long = any(is_key(name) for name in table.names)
     try:
         wide = widened(table)
     except UserError as error:  # it may be meant as it is. If not, whoever refuses it shows this note
-        return [table.with_notes(f"{error}. It was read as it is")]
-    return [wide, table] if wide else [table]
+        return [table.with_notes(f"{error}. It was read as it is") if is_plainly_long else table]
+    return [table] if wide is None else [wide, table] if is_plainly_long else [table, wide]

@@ -11,16 +11,18 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import chardet
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from illposed.core import seabass
 from illposed.core.errors import UserError
@@ -30,7 +32,9 @@ from illposed.core.tables import Table
 
 SEPARATORS = ",;\t|"
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "cp932")  # with more to choose from, the guesses get worse
+END = "\0end"  # read after the last line, where only an unclosed quote would take it in
 MOST_WORDS = 5000  # that the encoding is told from
+SHEET_ROWS, MOST_REPEATED = 2**20, 10**7
 COMPRESSIONS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
@@ -50,18 +54,22 @@ def sheets_of(path: Path) -> list[Sheet]:
         check_size(path, TABLE_BYTES)
         if path.suffix.lower() in (".xlsx", ".xlsm"):
             return _excel_sheets(path)
-        return _other_sheets(path) if path.suffix.lower() in (".xls", ".xlsb", ".ods") else [_text_sheet(path)]
+        with path.open("rb") as file:  # some instruments save text, and call it .xls
+            is_workbook = path.suffix.lower() in (".xls", ".xlsb", ".ods") and file.read(2) in (b"PK", b"\xd0\xcf")
+        return _other_sheets(path) if is_workbook else [_text_sheet(path)]
 
 
 @contextmanager
 def _readable(path: Path, *also: type[Exception]) -> Iterator[None]:
-    damage: tuple[type[Exception], ...] = (ValueError, KeyError, SyntaxError, EOFError, csv.Error, *also)
-    damage += (zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error)
+    damage: tuple[type[Exception], ...] = (ValueError, LookupError, SyntaxError, EOFError, csv.Error, *also)
+    damage += (zipfile.BadZipFile, OSError, lzma.LZMAError, zlib.error)
     try:
         yield
     except UserError:
         raise
     except damage as error:
+        if isinstance(error, OSError) and error.errno:  # the system's, and not a decoder's
+            raise
         raise UserError(
             f"{path} is damaged, or is not the table that its ending says ({error}). Save it again, as 'CSV UTF-8'."
         ) from error
@@ -130,28 +138,33 @@ def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
 
 
 def _delimited(file: Iterator[str], separator: str, width: int, path: Path) -> Iterator[Line]:
-    skipped, first = next(((place, line) for place, line in enumerate(file) if _is_no_preamble(line)), (0, ""))
-    reader = csv.reader(itertools.chain([first], file), delimiter=separator, skipinitialspace=True)
+    lines = (line.lstrip("\ufeff") for line in file)  # files that were joined each bring a byte-order mark
+    skipped, first = next(((place, line) for place, line in enumerate(lines) if _is_no_preamble(line)), (0, ""))
+    reader = csv.reader(itertools.chain([first], lines, [END]), delimiter=separator, skipinitialspace=True)
     number = skipped + 1
-    unclosed = "Line {:,} of {} opens a quote that it does not close, which would swallow the rows below. Remove it."
-    try:
+    with suppress(csv.Error):  # a cell past the module's limit of 131,072 characters
         for row in reader:
+            if row == [END]:
+                return
             last = skipped + reader.line_num
-            if last > number and any(_holds_a_row(cell, separator, width) for cell in row):
-                raise UserError(unclosed.format(number, path))
+            if last > number and (row[-1].endswith(END) or _holds_rows(row, separator, width)):
+                break
             if len(row) != 1 or not row[0].startswith("```"):  # the fence around a table that was copied from Markdown
                 yield number, row
             number = last + 1
-    except csv.Error as error:  # a cell past the module's limit of 131,072 characters
-        raise UserError(unclosed.format(number, path)) from error
+    raise UserError(
+        f"Line {number:,} of {path} opens a quote that it does not close, and so takes in the rows below. Remove it."
+    )
 
 
-def _holds_a_row(cell: str, separator: str, width: int) -> bool:
-    """A quoted note may have several lines too, but not a row's worth of separators with numbers between them."""
-    if not re.search("[\r\n].", cell):
-        return False
-    pieces = re.split(f"[{re.escape(separator)}\r\n]", cell)
-    return cell.count(separator) >= max(1, width // 2) and any(is_number(piece.strip('"')) for piece in pieces)
+def _holds_rows(row: Row, separator: str, width: int) -> bool:
+    """Two stray quotes make one row of several. A note may have several lines too, but not such full ones."""
+    counts = [line.count(separator) for line in re.split("[\r\n]+", separator.join(row))]
+    has_numbers = any(
+        is_number(piece) for cell in row if re.search("[\r\n]", cell) for piece in re.split(f"[{separator}\r\n]", cell)
+    )
+    are_full = sum(count >= width - 1 for count in counts) > 1 or sum(2 * count >= width for count in counts) > 3
+    return are_full and (has_numbers or width > 4)
 
 
 def _excel_sheets(path: Path) -> list[Sheet]:
@@ -177,9 +190,32 @@ def _other_sheets(path: Path) -> list[Sheet]:
             return _padded((list(map(_shown, row)) for row in sheet.to_python(skip_empty_area=False)), path)
 
     with _readable(path, CalamineError):
+        if path.suffix.lower() == ".ods":
+            _check_repeats(path)
         book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
     sheets = (each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet)
     return [Sheet(partial(rows, each.name), each.name, each.visible == SheetVisibleEnum.Visible) for each in sheets]
+
+
+def _check_repeats(path: Path) -> None:
+    """OpenDocument can say that a row or a cell repeats a million times, and calamine would make them all."""
+
+    def times(element: ElementTree.Element) -> int:
+        return next((int(value) for key, value in element.items() if key.endswith("-repeated")), 1)
+
+    height = width = written = 0
+    with zipfile.ZipFile(path) as archive, archive.open("content.xml") as content:
+        for _, element in ElementTree.iterparse(content):
+            if element.tag.endswith("}table-row"):
+                height, written = height + times(element), written + len(element)
+                ends = zip(itertools.accumulate(map(times, element)), element, strict=True)
+                if filled := [end for end, cell in ends if any(key.endswith("value-type") for key in cell.attrib)]:
+                    width = max(width, filled[-1])
+                    if height * width > max(MOST_REPEATED, 100 * written):
+                        raise ValueError(f"it claims {height:,} rows of {width:,} cells, and holds {written:,} cells")
+                element.clear()
+            elif element.tag.endswith("}table"):
+                height = width = 0
 
 
 def _padded(rows: Iterable[Row], path: Path) -> Iterator[Line]:
@@ -188,6 +224,8 @@ def _padded(rows: Iterable[Row], path: Path) -> Iterator[Line]:
     for number, row in enumerate(rows, 1):
         while row and not row[-1]:
             row.pop()
+        if number > SHEET_ROWS:
+            raise ValueError(f"it has more than a sheet's {SHEET_ROWS:,} rows")
         trimmed.append(row)
         if row:
             width, height = max(width, len(row)), number
@@ -204,7 +242,7 @@ def _shown(value: Any) -> str:
 def _shown_in_excel(cell: Any) -> str:
     text = _shown(cell.value)
     if isinstance(cell.value, str):  # the format spells a control character as _x000B_
-        return re.sub("_x(00[01][0-9A-F])_", lambda found: chr(int(found[1], 16)), text)
+        return re.sub("_x(00[01][0-9A-F]|FFF[EF])_", lambda found: chr(int(found[1], 16)), text)
     return text.zfill(len(cell.number_format)) if text.isdecimal() and re.fullmatch("0+", cell.number_format) else text
 
 
@@ -212,17 +250,27 @@ def parquet_table(path: Path) -> Table:
     import pyarrow.parquet as pq
 
     with _readable(path, pa.ArrowException), path.open("rb") as stream:
-        file = pq.ParquetFile(stream)
+        texts = [each.path for each in pq.ParquetFile(stream).schema if each.physical_type == "BYTE_ARRAY"]
+        file = pq.ParquetFile(stream, read_dictionary=[name for name in texts if ".list." not in name])
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
         check_size(path, TABLE_BYTES, sum(group.total_byte_size for group in groups))
         _check_cells(path, sum(group.num_rows for group in groups), file.metadata.num_columns)
         stored = file.read()
+        check_size(path, TABLE_BYTES, sum(_spelled_out(chunk) for column in stored.columns for chunk in column.chunks))
+        stored = stored.cast(pq.read_schema(stream))
     if not stored.num_rows:
         raise UserError(f"{path} has no rows of data.")
     # pandas stores an index that has no name under one of its own.
     names = [re.sub(r"^__index_level_\d+__$", "", name).strip() for name in stored.column_names]
     cells = pd.DataFrame(dict(enumerate(map(_as_texts, stored.columns)))).set_axis(names, axis=1)
-    return Table(cells, str(path), types=dict(zip(names, stored.schema.types, strict=True)))
+    return Table(cells, str(path), stored=dict(zip(names, stored.columns, strict=True)))
+
+
+def _spelled_out(chunk: pa.Array) -> int:
+    """The bytes of a column of text, which is stored with each distinct value once."""
+    if not pa.types.is_dictionary(chunk.type):
+        return 0
+    return pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
 
 
 def _as_texts(column: pa.ChunkedArray) -> pd.Series:

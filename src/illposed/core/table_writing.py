@@ -4,7 +4,6 @@ import gzip
 import math
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +103,9 @@ def _write_workbook(table: Table, added: pd.DataFrame, path: Path) -> None:
         if not isinstance(value, str):
             return None if pd.isna(value) else str(value) if math.isinf(value) else value
         # XML cannot hold a control character, so the format spells it out.
-        text = WriteOnlyCell(sheet, re.sub(r"[\0-\x08\x0b\x0c\x0e-\x1f]", lambda c: f"_x{ord(c[0]):04X}_", value))
+        text = WriteOnlyCell(
+            sheet, re.sub(r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", lambda c: f"_x{ord(c[0]):04X}_", value)
+        )
         text.data_type = "s"  # and never a formula
         return text if value else None
 
@@ -128,12 +129,10 @@ def _write_parquet(table: Table, added: pd.DataFrame, path: Path) -> None:
 
 def _typed(table: Table, name: str) -> Any:
     """As it was in Parquet; or as numbers, if all its cells are numbers or are missing."""
+    if name in table.stored:
+        return table.stored[name]
     cells = table.cells[name]
     texts = pa.array(cells.mask(cells == ""))
-    if name in table.types:
-        with suppress(pa.ArrowException):
-            return texts.cast(table.types[name])
-        return texts
     numbers = _numbers(table, cells)
     if numbers.isna().all() or not cells[numbers.isna()].str.lower().isin(MISSING_WORDS).all():
         return texts

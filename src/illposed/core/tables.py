@@ -27,11 +27,13 @@ TYPESET = {0x2212: "-"} | {0xFEE0 + ord(plain): plain for plain in "0123456789+-
 SWAP_MARKS = str.maketrans(",.", ".,")
 
 
-# At the end of a name: in brackets, unless that is a number or says what else the column holds; or a concentration.
+# At the end of a name, in lower case: one in brackets, or a concentration. Other brackets may mark a deviation.
+PLAIN_UNITS = r"[kcmn\u03bc]?[mgls]|ft|in|%|.?[cfk]|deg\w*|sr|ppm|ppb|ntu|fnu|rfu|psu|met(?:er|re)s?"
 UNIT = re.compile(
-    r"\s*[(\[](?![\d\s.,]*(?:nm)?[)\]]|(?:sd|se|std|stdev|err|error|unc|flag|qc|min|max|log\w*|ln|pred\w*)\b)[^()\[\]]+[)\]]$"
+    rf"\s*[(\[](?:{PLAIN_UNITS}|(?!log|ln|sd|std)[^()\[\]]{{0,8}}(?:/|[-\u2212][123]|[ml]3)[^()\[\]]{{0,6}})[)\]]$"
     r"|[ .,]+(?:[mun\u03bc]?g[ ./]*(?:per )?(?:l|m3|m.3|l.1)|ppm|ppb|ntu|fnu)\.?$"
 )
+NO_QUANTITY = re.compile(r"(?i)wave ?lengths?|lambda|bands?|nm|reflectances?|spectr\w+|values?|results?")
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Table:
     separator: str = ","
     encoding: str = "utf-8"  # to write it in
     notes: tuple[str, ...] = ()  # of all that was chosen, dropped or rearranged in reading it
-    types: Mapping[str, pa.DataType] = field(default_factory=dict)  # of a Parquet file's columns, to write them back
+    stored: Mapping[str, pa.ChunkedArray] = field(default_factory=dict)  # a Parquet file's columns, to write back
 
     @cached_property
     def names(self) -> list[str]:
@@ -93,7 +95,8 @@ class Table:
         return indexes
 
     def renamed(self, names: dict[str, str]) -> "Table":
-        return replace(self, cells=self.cells.rename(columns=names))
+        stored = {names.get(name, name): column for name, column in self.stored.items()}
+        return replace(self, cells=self.cells.rename(columns=names), stored=stored)
 
     def with_numbers(self, columns: Mapping[str, np.ndarray]) -> "Table":
         """With these columns added, or in place of those of their names."""
@@ -183,6 +186,12 @@ class Table:
 def spelling(name: str) -> str:
     """Equal for names that differ only in case, spacing or composition."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+
+
+def name_at(quantity: str, place: str) -> str:
+    """`Rrs (1/sr)` at 443 is `Rrs_443 (1/sr)`. A word that names no one quantity, such as Wavelength, adds nothing."""
+    stem, *unit = re.split(r"(?=[(\[])", quantity, maxsplit=1)
+    return place if NO_QUANTITY.fullmatch(stem.strip()) else " ".join([f"{stem.strip()}_{place}", *unit])
 
 
 def _stem_and_unit(name: str) -> tuple[str, str]:

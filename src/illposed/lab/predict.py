@@ -4,7 +4,7 @@ import inspect
 from pathlib import Path
 from typing import Any
 
-from illposed.core.destinations import check_outputs, destination
+from illposed.core.destinations import check_outputs, destination, settled
 from illposed.core.errors import UserError
 from illposed.core.files import IMAGE_SUFFIXES, visible_files
 from illposed.core.hashing import Stamp
@@ -20,7 +20,7 @@ FILE_ENDINGS = {*IMAGE_SUFFIXES, ".csv", ".tsv", ".xlsx", ".parquet", ".nc", ".e
 def predict(run: Run, source: Path, typed: str, options: dict[str, Any]) -> str:
     check_exists(source := located(source))
     output = _folder(source, typed) if source.is_dir() else destination(typed, source.name)
-    if output == located(typed) and not source.is_dir():  # before the model is loaded, which takes seconds
+    if output == settled(typed) and not source.is_dir():  # before the model is loaded, which takes seconds
         check_outputs([output], [source])
     _ = run.result  # refuses a run that is unfinished, or of a newer format
     predictor: Any = load_model(run.model)
@@ -28,7 +28,7 @@ def predict(run: Run, source: Path, typed: str, options: dict[str, Any]) -> str:
         raise UserError(f"--{unknown[0]} does not apply to a run of {run.provenance['method']}. Leave it out.")
     if not hasattr(predictor, "name_of_output"):  # then it is no method of ours, and may check nothing itself
         check_outputs([output / file.relative_to(source) for file in visible_files(source)], visible_files(source))
-    elif output != located(typed):
+    elif output != settled(typed):
         output = output.with_name(predictor.name_of_output(source, **options))
     makers = (*visible_files(run.model), *sorted(PACKAGE.rglob("*.py")))
     with resumable_as([options, list(map(Stamp.of, makers))]):
@@ -36,7 +36,7 @@ def predict(run: Run, source: Path, typed: str, options: dict[str, Any]) -> str:
 
 
 def _folder(source: Path, typed: str) -> Path:
-    folder = located(typed)
+    folder = settled(typed)
     if real(folder).is_relative_to(real(source)) or real(source).is_relative_to(real(folder)):
         raise UserError(f"Writing to {folder} could overwrite the input. Give -o a place apart from it.")
     is_named_like_a_file = folder.suffix.lower() in FILE_ENDINGS and not typed.endswith(("/", "\\"))

@@ -11,7 +11,7 @@ from pathlib import Path
 from illposed.core.errors import UserError, listing
 from illposed.core.places import OTHER_CACHE
 from illposed.lab.config import check
-from illposed.lab.identity import Identity
+from illposed.lab.identity import Identity, config_key
 from illposed.lab.outputs import Outputs
 from illposed.lab.record import Run, flatten
 from illposed.lab.registry import registered_packages
@@ -39,7 +39,7 @@ def rerun(run: Run, allows: Callable[[str], bool], tolerance: float | None) -> t
     identity = Identity.of(job)
     renamed = {digest for key, digest in identity.data.items() if key not in origin["data"]}  # since that release
     if changed := [
-        f"data.{key}" for key, was in origin["data"].items() if was not in (identity.data.get(key), *renamed)
+        config_key(key) for key, was in origin["data"].items() if was not in (identity.data.get(key), *renamed)
     ]:
         raise UserError(f"The content of {listing(changed)} has changed since run {run.id}. Restore it to rerun.")
 

@@ -67,6 +67,8 @@ def default_features(
 ) -> list[str]:
     roles = (*targets, config.group, config.split, config.fold_column)
     taken = {table.find(name) for name in roles if name}
+    if config.recogniser:
+        config.recogniser.check(table.names)
     candidates = [name for name in config.positions(table.names) if name not in taken]
     if not candidates:
         notes += ["No column is named as a band, such as Rrs_443, so the numeric ones are the features"] * bool(

@@ -54,6 +54,9 @@ class Recogniser(Schema, ABC):
     def positions(self, names: Sequence[str]) -> dict[str, float]:
         """The columns that form a spectrum, in order, each with its place along it."""
 
+    def check(self, names: Sequence[str]) -> None:
+        """Refuses a table whose features cannot be told without being named."""
+
     @abstractmethod
     def responses(self, names: Sequence[str], features: Sequence[str]) -> Responses:
         """How to average a finer spectrum into the features of a table that has these columns."""

@@ -77,7 +77,7 @@ class Sampler:
 
     @property
     def drawn_from(self) -> Labelled:
-        """The digests, classes and files of the items that episodes can hold. Validation may have only some of a set's."""
+        """The items that episodes can hold, less their features. Validation may have only some of a set's."""
         rows = np.concatenate(self.classes)
         whole = self.labelled
         items, files = ([each[row] for row in rows] if each else [] for each in (whole.items, whole.files))

@@ -25,7 +25,7 @@ def check_apart(other: Labelled, key: str, test: Labelled) -> None:
 
 
 def overlaps(seer: str, shared: int, classes: Iterable[object], test: Labelled) -> list[Caveat]:
-    """For `shared` of the test items, and those of `classes` that are tested. Classes that are numbered tell nothing."""
+    """For `shared` of the test items, and those of `classes` that are tested. Numbered classes tell nothing."""
     found = [f"{shared:,} of the {len(test.items):,} test items"] if shared else []
     if names := sorted(name for name in set(map(str, classes)) & set(map(str, test.labels)) if not name.isdigit()):
         found.append(f"the test classes {listing(names, most=3)}")

@@ -12,7 +12,7 @@ from illposed.core.errors import UserError, listing
 BAND = re.compile(
     r"(?:(?P<origin>\w+?)[ _.]|(?-i:X))??(?P<prefix>rrs|rho_?[wst]|rw|)[ _.(\[-]*"  # R writes X443 and Rrs.443.
     r"(?P<nm>\d{3,4}(?:\.\d+)?)[ _]?(?:nm)?[)\].]?"
-    r"(?: ?[(\[][^0-9]*(?:1[^0-9]*)?[)\]])?",  # a unit, such as (1/sr)
+    r"(?: ?[(\[](?!unc|s\.?[de]\b|std|err|cv|qc|flag)[^0-9]*(?:1[^0-9]*)?[)\]])?",  # a unit, such as (1/sr)
     re.IGNORECASE,
 )
 SHORTEST, VISIBLE, LONGEST = 300, 700, 2500
@@ -69,8 +69,9 @@ def _in_tenths(band: str, names: set[str]) -> bool:
 
 def is_long(names: Sequence[str]) -> bool:
     """Whether one column holds the reflectance, and another its wavelength."""
-    plain = [re.sub(r"\s*[(\[].*|[ _]nm$", "", name).lower() for name in names]
-    return bool({"wavelength", "wl", "lambda"} & set(plain) and {"rrs", "rhow", "rho_w", "rw"} & set(plain))
+    plain = [re.sub(r"\s*[(\[].*", "", name).lower() for name in names]
+    has_wavelengths = any(re.match(r"wave|wl|wvl|lambda|band", name) for name in plain)
+    return has_wavelengths and bool({"rrs", "rhow", "rho_w", "rw"} & set(plain))
 
 
 def band_named(name: str) -> Band | None:

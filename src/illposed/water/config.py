@@ -54,22 +54,23 @@ def _one_of(choices: Collection[str]) -> AfterValidator:
 
 class Reflectance(mdn.Recogniser):
     def positions(self, names: Sequence[str]) -> dict[str, float]:
-        bands = reflectance_bands(names)
+        return {band.name: band.nm for band in reflectance_bands(names)}
+
+    def check(self, names: Sequence[str]) -> None:
         if repeats := repeated_bands(names):
             raise UserError(
                 f"{listing(repeats, most=3)} are what pandas and R call a second column of the same name, and are no "
                 "bands of their own. Rename or delete them, or choose the bands with data.features."
             )
-        if not bands and is_long(names):
+        if is_long(names) and not reflectance_bands(names):
             raise UserError(
                 "This table has a row for each wavelength, and its rows could not be gathered into spectra. Give it a "
                 "column that names each spectrum, with no wavelength twice, and the same targets in all of its rows."
             )
-        return {band.name: band.nm for band in bands}
 
     def responses(self, names: Sequence[str], features: Sequence[str]) -> Responses:
         """Bands that are picked from a fine spectrum stay narrow."""
-        bands = {band.name: band.nm for band in reflectance_bands(features)}
+        bands = self.positions(features)
         if not bands or is_hyperspectral(list(filter(None, map(band_named, names)))):
             return {}
         return dict(zip(bands, likely_responses(list(bands.values())), strict=True))

@@ -95,7 +95,7 @@ class Trials:
         return check(self.config_at(params), tests=False)
 
     def named_choices(self) -> Iterator[Identity]:
-        """Those of the choices that are text. Each may name a file, a backbone or a class, whose content then counts."""
+        """Of the choices that are text. Each may name a file, a backbone or a class, whose content then counts."""
         for key, axis in self.space.items():
             for name in (each for each in getattr(axis, "choices", ()) if isinstance(each, str)):
                 with suppress(UserError):  # its trials will fail, and say why
