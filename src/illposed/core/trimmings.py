@@ -138,4 +138,5 @@ def _agrees(table: Table, samples: np.ndarray, row: int, fewest: int = 1, unname
                 rounding = 0.0 if unnamed or not decimals else 0.51 * 10.0 ** -len(decimals[1])
                 found = [function(above) for function in functions]
                 agreements.append(np.isclose(values[row], found, rtol=2e-3, atol=rounding).any())
-    return bool(sum(agreements) >= max(fewest, 0.6 * len(agreements)))
+    share = 1.0 if functions in ([np.min], [np.max]) else 0.6  # a sample can be the largest in most columns
+    return bool(sum(agreements) >= max(fewest, share * len(agreements)))
