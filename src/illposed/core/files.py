@@ -1,7 +1,9 @@
 """Listing users' folders, and writing files whole or not at all."""
 
+import itertools
 import json
 import logging
+import operator
 import os
 import re
 import time
@@ -26,37 +28,41 @@ IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".w
 
 def visible_files(path: Path) -> list[Path]:
     """The file itself, or the plain files below a folder that are not hidden, in one order on every system."""
-    return [entry for entry, is_visible_file in _walk(path) if is_visible_file] if path.is_dir() else [path]
+    return [folder / name for folder, name, is_visible in _walk(path) if is_visible] if path.is_dir() else [path]
 
 
-def image_files(path: Path) -> list[Path]:
-    return [file for file in visible_files(path) if file.suffix.lower() in IMAGE_SUFFIXES]
+def image_files(path: Path, most_in_a_folder: int | None = None) -> list[Path]:
+    if not path.is_dir():
+        return [path] if path.suffix.lower() in IMAGE_SUFFIXES else []
+    endings = tuple(IMAGE_SUFFIXES)  # names are sifted as text, since making a path of each would take longer
+    images = (entry for entry in _walk(path) if entry[2] and entry[1].lower().endswith(endings))
+    folders = itertools.groupby(images, operator.itemgetter(0))
+    return [folder / name for folder, own in folders for _, name, _ in itertools.islice(own, most_in_a_folder)]
 
 
 def name_passed_over(path: Path, used: Iterable[Path], wanted: str) -> None:
     """Warns of all else in a folder: other types, hidden names, broken links and pipes."""
     used = set(used)
-    others = [entry.relative_to(path) for entry, _ in _walk(path) if entry not in used] if path.is_dir() else []
-    if others:
+    entries = (folder / name for folder, name, _ in _walk(path)) if path.is_dir() else ()
+    if others := [entry.relative_to(path) for entry in entries if entry not in used]:
         endings = Counter(each.suffix for each in others[MOST_NAMED:])
         names = [*map(str, others[:MOST_NAMED]), *(f"{count:,} more *{ending}" for ending, count in endings.items())]
         log.warning("Passed over in %s, where only %s are read: %s.", path, wanted, ", ".join(names))
 
 
-def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, bool]]:
-    """Every entry but what file managers leave, and whether it is a visible plain file."""
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, str, bool]]:
+    """The folder and name of every entry but what file managers leave, and whether it is a visible plain file."""
     above = (*above, real(folder))
     with os.scandir(folder) as entries:
         # Asking a link to itself what it is would raise.
         kinds = sorted((each.name, not each.is_symlink() and each.is_file()) for each in entries)
     for name, is_file in kinds:
-        path = folder / name
         if LITTER.fullmatch(name):
             continue
-        if name.startswith(".") or is_file or not path.is_dir():
-            yield path, not name.startswith(".") and (is_file or path.is_file())
+        if name.startswith(".") or is_file or not (path := folder / name).is_dir():
+            yield folder, name, not name.startswith(".") and (is_file or (folder / name).is_file())
         elif real(path) in above:  # a link that leads in a circle
-            yield path, False
+            yield folder, name, False
         elif real(path) != real(outputs_root()):  # our own figures are no input
             yield from _walk(path, above)
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 from illposed.core.errors import ChangedError
 
 LENGTH = 12
+SMALL = 2**18  # bytes
 SETTLED_SECONDS = 3  # file times are coarse: a file that is younger could change again and keep its time
 
 
@@ -71,5 +72,7 @@ def content_digest(digests: dict[str, str]) -> str:
 
 @functools.cache
 def _read(path: Path, stamp: Stamp) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    with path.open(
+        "rb", buffering=0
+    ) as file:  # for a small image, `file_digest`'s buffer would cost more than the hash
+        return (hashlib.sha256(file.read()) if stamp.size < SMALL else hashlib.file_digest(file, "sha256")).hexdigest()

@@ -122,8 +122,7 @@ class BackboneConfig(EpisodesConfig):
 
     def files(self, path: Path) -> list[Path]:
         if self.backbone and path == self.folders().get("base_path"):
-            classes = itertools.groupby(image_files(path), lambda file: file.parent)
-            return [file for _, files in classes for file in itertools.islice(files, self.base_items)]
+            return image_files(path, self.base_items)
         return image_files(path) if path.is_dir() else [path]
 
     def images(self) -> dict[str, tuple[Path, list[Path]]]:
