@@ -32,6 +32,7 @@ SAVED_OTHERWISE = {
     "typeset minus": CLEAN.replace("-0.0", "\u22120.0"),
     "full-width digits": CLEAN.replace("1250", "\uff11\uff12\uff15\uff10"),
     "units": CLEAN.replace("Chla\n", "Chla\n,sr-1,mg/m3\n"),
+    "dashes for units": CLEAN.replace("Chla\n", "Chla\n,-,-\n"),
     "totals": CLEAN + "Total,0.0019,1252.5\nMean:,0.0006,626\n",
     "a pivot's totals": CLEAN + "Grand Total,0.0019,1252.5\nStd. Dev.,0.001,883\n,max,1250.5\n",
     "NA": CLEAN.replace("3,\n", "3,NA\n"),

@@ -74,9 +74,10 @@ def trimmings(table: Table) -> dict[int, str]:
 
 
 def _are_units(first: list[str], second: list[str]) -> bool:
-    """Words, and no mere marks of a gap, above numbers."""
-    above = [cell.strip().lower() for cell, below in zip(first, second, strict=True) if _is_number(below)]
-    return not any(map(_is_number, first)) and not set(above) <= set(MISSING_WORDS)
+    """No numbers above a row of them. A name beside nothing but gaps is a sample that was not measured."""
+    are_words = [cell.strip().lower() not in MISSING_WORDS for cell in first]
+    above = [is_word for is_word, below in zip(are_words, second, strict=True) if _is_number(below)]
+    return bool(above) and not any(map(_is_number, first)) and (any(above) or not any(are_words))
 
 
 def _drop_subtotals(table: Table, is_sample: np.ndarray) -> None:
