@@ -193,12 +193,12 @@ def classify(
     from illposed.ptmap.classify import Recorded, classify
 
     outputs, recorded = Outputs.from_environment(), None
-    records = [outputs.find(run)] if run else []
-    for record in records:
+    record = outputs.find(run) if run else None
+    if record:
         _ = record.result  # refuses a run that is unfinished, or of a newer format
         refuse_unmarked_own_code(record.model)
         recorded = Recorded(record.model, record.provenance["data"].get("backbone"))
-    with at_once(), protecting(outputs, records):
+    with at_once(), protecting(outputs, [record] if record else []):
         print(classify(labelled, unlabelled, output, recorded, backbone, image_size))
 
 

@@ -14,10 +14,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from illposed.core.places import PACKAGE
 from illposed.lab import engine, interrupts
 from illposed.lab.sweeps.record import Sweep
 from illposed.lab.syntax import analyse
-from illposed.lab.user_code import PACKAGE
 from illposed.mdn.config import SamplesConfig
 
 PTMAP = ["run", "experiment=ptmap", "data.episodes=20", "tracking=none"]

@@ -3,10 +3,11 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
+from illposed.core.context import set_within
 from illposed.core.errors import UserError, listing
 from illposed.core.files import check_replaceable, remove_abandoned_drafts
 from illposed.core.hashing import Stamp
@@ -17,14 +18,9 @@ Guard = Callable[[Sequence[Path]], None]  # raises if one of these files must no
 _guard: ContextVar[Guard] = ContextVar("guard", default=lambda paths: None)
 
 
-@contextmanager
-def guarded_by(guard: Guard) -> Iterator[None]:
+def guarded_by(guard: Guard) -> AbstractContextManager[None]:
     """How the command line, which knows what runs have read, protects those files from a method, which does not."""
-    token = _guard.set(guard)
-    try:
-        yield
-    finally:
-        _guard.reset(token)
+    return set_within(_guard, guard)
 
 
 def settled(typed: str | Path) -> Path:

@@ -72,7 +72,6 @@ def content_digest(digests: dict[str, str]) -> str:
 
 @functools.cache
 def _read(path: Path, stamp: Stamp) -> str:
-    with path.open(
-        "rb", buffering=0
-    ) as file:  # for a small image, `file_digest`'s buffer would cost more than the hash
+    with path.open("rb", buffering=0) as file:
+        # For a small image, `file_digest`'s buffer would cost more than the hash.
         return (hashlib.sha256(file.read()) if stamp.size < SMALL else hashlib.file_digest(file, "sha256")).hexdigest()

@@ -146,7 +146,10 @@ def _read_tiff(path: Path) -> Picture:
             raise ValueError("it has no pages")
         page, series = images[0].keyframe, images[0]
         check_size(path, ARRAY_BYTES, claimed := sum(each.nbytes for each in images))
-        check_claim(path, claimed, *[1] if page.compression == tifffile.COMPRESSION.NONE else [])
+        if page.compression == tifffile.COMPRESSION.NONE:
+            check_claim(path, claimed, most_compression=1)
+        else:
+            check_claim(path, claimed)
         if len(page.dataoffsets) < math.prod(page.chunked):
             raise ValueError("its header claims more strips or tiles than it holds")
         if len(images) > 1:

@@ -36,16 +36,18 @@ def is_key(name: str) -> bool:
 def widened(table: Table) -> Table | None:
     """None unless the names of the columns say that the table is long, and its rows bear that out."""
     names = {name: _letters(name) for name in table.names}
+    if len(names) < len(table.names):  # two columns have one name
+        return None
 
     def called(*patterns: re.Pattern[str]) -> list[str]:
         return [name for pattern in patterns for name, plain in names.items() if pattern.fullmatch(plain)]
 
     value = next(iter(called(VALUE)), None)
     keys = [*(called(MEASUREMENT, VAGUE_MEASUREMENT)[:1] if value else []), *called(WAVELENGTH, VAGUE_WAVELENGTH)[:1]]
-    if not keys and called(REFLECTANCE) and len(names) == len(table.names):  # its wavelengths, in any language
+    if not keys and called(REFLECTANCE):  # its wavelengths, in any language
         numbers = {name: table.numbers(name) for name in table.measured_names()}
         keys = [name for name, nm in numbers.items() if np.nanmin(nm) >= 300 and np.nanmax(nm) <= 2500][-1:]
-    if not keys or len(names) < len(table.names):
+    if not keys:
         return None
     table = without_trimmings(table)
     cells = table.cells.apply(lambda column: column.str.strip())
@@ -107,13 +109,15 @@ def _samples(cells: pd.DataFrame, key: pd.Series, dates: list[str]) -> np.ndarra
         counts = pd.DataFrame({"value": cells[name], "key": codes}).value_counts()
         return round(counts.groupby("value").max().sum() / most, 2), -cells[name].nunique()
 
+    def has_a_key_twice(sample: np.ndarray) -> bool:
+        return bool(pd.Series(sample * (codes.max() + 1) + codes).duplicated().any())
+
     sample = np.zeros(len(key), int)
     for name in (*dates, *sorted(cells, key=unevenness)):
-        if name not in dates and not pd.Series(sample * (codes.max() + 1) + codes).duplicated().any():
+        if name not in dates and not has_a_key_twice(sample):
             break
         sample = pd.factorize(sample * len(key) + pd.factorize(cells[name])[0])[0]
-    is_unique = not pd.Series(sample * (codes.max() + 1) + codes).duplicated().any()
-    return sample if is_unique and sample.max() + 1 <= len(key) / 1.5 else None
+    return sample if not has_a_key_twice(sample) and sample.max() + 1 <= len(key) / 1.5 else None
 
 
 def _check_units(cells: pd.DataFrame, key: pd.Series, columns: list[str], source: str) -> None:

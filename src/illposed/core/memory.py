@@ -1,9 +1,11 @@
 """How much memory there is, and how data tell their size before any model is built for them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+
+from illposed.core.context import set_within
 
 Sizes = Mapping[str, int]  # such as rows, features and targets
 _listener: ContextVar[Callable[[Sizes], None]] = ContextVar("listener", default=lambda sizes: None)
@@ -14,13 +16,8 @@ def announce(**sizes: int) -> None:
     _listener.get()(sizes)
 
 
-@contextmanager
-def listening(listener: Callable[[Sizes], None]) -> Iterator[None]:
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
+def listening(listener: Callable[[Sizes], None]) -> AbstractContextManager[None]:
+    return set_within(_listener, listener)
 
 
 def host_memory() -> int:

@@ -8,8 +8,8 @@ from platformdirs import user_cache_path
 
 from illposed.core.errors import UserError
 
-_PACKAGE = Path(__file__).parents[1]
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"  # in a wheel, or a checkout
+PACKAGE = Path(__file__).parents[1]
+CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parents[1] / "conf"  # in a wheel, or a checkout
 OTHER_CACHE: ContextVar[Path | None] = ContextVar("cache", default=None)  # for a rerun, which must find nothing
 
 

@@ -6,7 +6,7 @@ A config's `_target_` names a `DataConfig` or a `ModelConfig`: the class is the 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, Self
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from illposed.core.learner import Data, Learner
+
+SPLIT_KEYS = ("seed", "val_fraction", "test_fraction", "folds", "split", "group")
 
 
 def _as_text(value: Any) -> Any:
@@ -96,7 +98,6 @@ class Method:
 class DataConfig(Schema, ABC):
     method: ClassVar[Method]
     embedded: ClassVar[bool] = False
-    split_keys: ClassVar[Collection[str]] = ("seed", "val_fraction", "test_fraction", "folds", "split", "group")
 
     seed: Seed = 0
 
@@ -117,7 +118,7 @@ class DataConfig(Schema, ABC):
 
     def moves_split(self, key: str) -> bool:
         """Whether this key has a say in which items are held out. A search may not vary it."""
-        return key in self.split_keys or (key in self.inputs() and key.endswith("path"))
+        return key in SPLIT_KEYS or (key in self.inputs() and key.endswith("path"))
 
     def memory(self) -> float:
         """The bytes that the keys alone call for, apart from the size of any file."""

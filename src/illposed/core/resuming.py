@@ -8,7 +8,7 @@ import json
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any
@@ -16,6 +16,7 @@ from typing import IO, Any
 import numpy as np
 from filelock import FileLock
 
+from illposed.core.context import set_within
 from illposed.core.errors import UserError
 from illposed.core.hashing import Stamp, digest_of
 from illposed.core.places import cache_root
@@ -49,14 +50,9 @@ _journal: ContextVar[Journal | None] = ContextVar("journal", default=None)
 _job: ContextVar[Any] = ContextVar("job", default=None)
 
 
-@contextmanager
-def resumable_as(job: Any) -> Iterator[None]:
+def resumable_as(job: Any) -> AbstractContextManager[None]:
     """`job` holds all that decides the outputs but the input files: the model, the code and the options."""
-    token = _job.set(job)
-    try:
-        yield
-    finally:
-        _job.reset(token)
+    return set_within(_job, job)
 
 
 def piece(compute: Callable[[], np.ndarray]) -> np.ndarray:
@@ -125,9 +121,10 @@ def each_file(
 
 @contextmanager
 def _in_pieces(key: Any) -> Iterator[None]:
-    with ExitStack() as stack:
-        if key:
-            stack.callback(_journal.reset, _journal.set(stack.enter_context(journal_for(key))))
+    if not key:
+        yield
+        return
+    with journal_for(key) as journal, set_within(_journal, journal):
         yield
 
 

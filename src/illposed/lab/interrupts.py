@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -27,22 +27,13 @@ def deferred() -> Iterator[None]:
         _requested.set()
 
     defaults = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    ours = {
-        number: handler
-        for number, handler in defaults.items()
-        if in_main_thread and signal.getsignal(number) == handler
-    }
-    for number in ours:
-        signal.signal(number, request)
-    try:
-        yield
-        if _requested.is_set():
-            raise Interrupted
-    finally:
-        _requested.clear()
-        for number, handler in ours.items():
-            signal.signal(number, handler)
+    with _handled(defaults, request):
+        try:
+            yield
+            if _requested.is_set():
+                raise Interrupted
+        finally:
+            _requested.clear()
 
 
 @contextmanager
@@ -53,11 +44,19 @@ def at_once() -> Iterator[None]:
         raise Interrupted
 
     numbers = (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name))
-    ours = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    with _handled(dict.fromkeys(numbers, signal.SIG_DFL), stop):
+        yield
+
+
+@contextmanager
+def _handled(defaults: Mapping[Any, Any], handler: Callable[[int, Any], None]) -> Iterator[None]:
+    """Takes over those signals that still have their default handlers, and gives them back afterwards."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    ours = [number for number, default in defaults.items() if in_main_thread and signal.getsignal(number) == default]
     for number in ours:
-        signal.signal(number, stop)
+        signal.signal(number, handler)
     try:
         yield
     finally:
         for number in ours:
-            signal.signal(number, signal.SIG_DFL)
+            signal.signal(number, defaults[number])

@@ -8,11 +8,10 @@ from illposed.core.destinations import check_outputs, destination, settled
 from illposed.core.errors import UserError
 from illposed.core.files import IMAGE_SUFFIXES, visible_files
 from illposed.core.hashing import Stamp
-from illposed.core.places import check_exists, located, real
+from illposed.core.places import PACKAGE, check_exists, located, real
 from illposed.core.resuming import resumable_as
 from illposed.lab.record import Run
 from illposed.lab.registry import load_model
-from illposed.lab.user_code import PACKAGE
 
 FILE_ENDINGS = {*IMAGE_SUFFIXES, ".csv", ".tsv", ".xlsx", ".parquet", ".nc", ".exr", ".html", ".zip"}
 
@@ -20,15 +19,17 @@ FILE_ENDINGS = {*IMAGE_SUFFIXES, ".csv", ".tsv", ".xlsx", ".parquet", ".nc", ".e
 def predict(run: Run, source: Path, typed: str, options: dict[str, Any]) -> str:
     check_exists(source := located(source))
     output = _folder(source, typed) if source.is_dir() else destination(typed, source.name)
-    if output == settled(typed) and not source.is_dir():  # before the model is loaded, which takes seconds
+    is_named = output == settled(typed)  # or else the user gave only the folder for it
+    if is_named and not source.is_dir():  # before the model is loaded, which takes seconds
         check_outputs([output], [source])
     _ = run.result  # refuses a run that is unfinished, or of a newer format
     predictor: Any = load_model(run.model)
     if unknown := [name for name in options if name not in inspect.signature(predictor.predict_files).parameters]:
         raise UserError(f"--{unknown[0]} does not apply to a run of {run.provenance['method']}. Leave it out.")
     if not hasattr(predictor, "name_of_output"):  # then it is no method of ours, and may check nothing itself
-        check_outputs([output / file.relative_to(source) for file in visible_files(source)], visible_files(source))
-    elif output != settled(typed):
+        files = visible_files(source)
+        check_outputs([output / file.relative_to(source) for file in files], files)
+    elif not is_named:
         output = output.with_name(predictor.name_of_output(source, **options))
     makers = (*visible_files(run.model), *sorted(PACKAGE.rglob("*.py")))
     with resumable_as([options, list(map(Stamp.of, makers))]):

@@ -48,17 +48,17 @@ def protecting(outputs: Outputs, used: Sequence[Record] = ()) -> AbstractContext
     """Guards what the runs in `outputs` have read, and what those that are `used` have, wherever they lie."""
 
     def guard(paths: Sequence[Path]) -> None:
+        targets = {path: real(path) for path in paths}
         existing = [path for path in paths if path.exists()]
         records = [*(real(outputs.root / name) for name in RECORDS), *(real(record.folder) for record in used)]
         for path in existing:
-            if any(real(path).is_relative_to(folder) for folder in records):
+            if any(targets[path].is_relative_to(folder) for folder in records):
                 raise UserError(f"Writing to {path} would overwrite part of a record. Give -o another name.")
-        by_inode, by_digest = (
-            {inode_of(path): path for path in existing},
-            {file_digest(p)[:LENGTH]: p for p in existing},
-        )
+        by_inode = {inode_of(path): path for path in existing}
+        by_digest = {file_digest(path)[:LENGTH]: path for path in existing}
         # What is written under the outputs folder never joins the data, even if that lies among them.
-        new = {path: real(path) for path in paths if not real(path).is_relative_to(real(outputs.root))}
+        root = real(outputs.root)
+        new = {path: target for path, target in targets.items() if not target.is_relative_to(root)}
         for read in _inputs([*(each for each in used if isinstance(each, Run)), *outputs.runs()]):
             folder = real(read.place) if read.place and read.place.is_dir() else None
             inside = [path for path, target in new.items() if folder and target.is_relative_to(folder)]
@@ -74,8 +74,10 @@ def _refuse_clash(
     """A file is known by what it is and by what it holds, so neither a link nor a move hides it."""
     files, digests = read.files()
     inodes = {inode_of(file) for file in files if file.exists()}
-    for path in (*map(by_inode.get, inodes & by_inode.keys()), *map(by_digest.get, digests & by_digest.keys())):
-        raise UserError(f"Writing to {path} would overwrite data that run {read.run.id} read. Give -o another place.")
+    if clashes := [*map(by_inode.get, inodes & by_inode.keys()), *map(by_digest.get, digests & by_digest.keys())]:
+        raise UserError(
+            f"Writing to {clashes[0]} would overwrite data that run {read.run.id} read. Give -o another place."
+        )
     endings = {file.suffix.lower() for file in files}
     if added := next((path for path in inside if path.suffix.lower() in endings), None):
         raise UserError(

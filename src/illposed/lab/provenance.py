@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from illposed.core.files import replacing, write_json
+from illposed.core.places import PACKAGE
 from illposed.lab.config import Placement
 from illposed.lab.hardware import Machine
 from illposed.lab.identity import Identity
 from illposed.lab.record import Record, Run
 from illposed.lab.source import content_of, source_digest
-from illposed.lab.user_code import PACKAGE, loaded_modules
+from illposed.lab.user_code import loaded_modules
 
 LIBRARIES = ("illposed", "torch", "pytorch-lightning", "numpy", "pandas", "timm", "hydra-core", "optuna", "mlflow")
 COMMAND = "ILLPOSED_COMMAND"  # in the environment, so that workers inherit it

@@ -4,10 +4,10 @@ import math
 import os
 import tempfile
 from collections.abc import Callable
-from contextvars import copy_context
 from dataclasses import replace
 from pathlib import Path
 
+from illposed.core.context import set_within
 from illposed.core.errors import UserError, listing
 from illposed.core.places import OTHER_CACHE
 from illposed.lab.config import check
@@ -47,9 +47,10 @@ def rerun(run: Run, allows: Callable[[str], bool], tolerance: float | None) -> t
 
     torch.set_num_threads(min(hardware["threads"], os.cpu_count() or 1))
     with tempfile.TemporaryDirectory() as scratch:
-        outputs, context = Outputs(Path(scratch)), copy_context()
-        context.run(OTHER_CACHE.set, outputs.cache)
-        found = context.run(Runner(job, Workbench(outputs, Mirror(outputs, enabled=False))).finish).result["metrics"]
+        outputs = Outputs(Path(scratch))
+        runner = Runner(job, Workbench(outputs, Mirror(outputs, enabled=False)))
+        with set_within(OTHER_CACHE, outputs.cache):
+            found = runner.finish().result["metrics"]
 
     is_exact = not timed and hardware["device"] == "cpu"
     tolerance = tolerance if tolerance is not None else EXACT if is_exact else LOOSE

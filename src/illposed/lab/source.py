@@ -14,10 +14,12 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, Self
 
+from illposed.core.context import set_within
 from illposed.core.errors import ChangedError, UserError
 from illposed.core.hashing import digest_of
+from illposed.core.places import PACKAGE
 from illposed.lab.syntax import analyse
-from illposed.lab.user_code import PACKAGE, file_of, is_users, loaded_modules, modules_behind
+from illposed.lab.user_code import file_of, is_users, loaded_modules, modules_behind
 
 SHARED = (
     "illposed.core",
@@ -68,11 +70,8 @@ def _refuse_stale_bytecode(file: Path, code: CodeType) -> None:
 
 
 def _read(file: Path) -> bytes:
-    token = _reading.set(True)
-    try:
+    with set_within(_reading, True):
         return file.read_bytes()
-    finally:
-        _reading.reset(token)
 
 
 def content_of(file: Path) -> bytes:

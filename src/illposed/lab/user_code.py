@@ -13,7 +13,8 @@ from importlib.metadata import PathDistribution
 from pathlib import Path
 from typing import Any
 
-PACKAGE = Path(__file__).parents[1]
+from illposed.core.places import PACKAGE
+
 LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 MOST_OWN_FILES = 500  # in a wheel. A larger one is a library, such as a local build of PyTorch
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")

@@ -79,10 +79,9 @@ def read_folders(path: Path, test_path: Path | None, seed: int) -> Photos:
 def _read(path: Path) -> Named:
     photos, size, failures = {}, 0, []
     for file in progress(find_images(path), "images"):
+        name = readable(file.relative_to(path).as_posix() if path.is_dir() else file.name)
         try:
-            pixels = photos[readable(file.relative_to(path).as_posix() if path.is_dir() else file.name)] = read_rgb(
-                file
-            )
+            pixels = photos[name] = read_rgb(file)
         except UserError as error:
             failures.append(str(error))
             continue

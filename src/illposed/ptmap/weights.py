@@ -64,9 +64,6 @@ def recorded_weights(name: str, digest: str, runs: Iterable[Path] = ()) -> Weigh
             with suppress(UserError, OSError):
                 if read_json(manifest).get("kind") == "backbone" and file_digest(manifest.with_name(WEIGHTS)) == digest:
                     return Weights(str(manifest.parents[1]), "run", manifest.with_name(WEIGHTS))
-    gone = (
-        f"That run was made with other weights than {name} has now, and they are gone. Restore them, or run it again."
-    )
     try:
         current = find_weights(name)
     except UserError as error:
@@ -74,7 +71,9 @@ def recorded_weights(name: str, digest: str, runs: Iterable[Path] = ()) -> Weigh
     revisions = [] if current.kind == "run" else current.file.parents[1].glob(f"*/{HUB_WEIGHTS}")
     if file := next((each for each in (current.file, *revisions) if file_digest(each) == digest), None):
         return replace(current, file=file)
-    raise UserError(gone)
+    raise UserError(
+        f"That run was made with other weights than {name} has now, and they are gone. Restore them, or run it again."
+    )
 
 
 def _run_called(name: str) -> Path | None:
