@@ -87,6 +87,14 @@ def test_a_row_of_sums_is_known_by_its_numbers(table_of, last, rows):
     assert (len(table.cells), len(table.notes)) == (rows, 5 - rows)
 
 
+@pytest.mark.parametrize(
+    ("last", "is_total"), [("Total,100001,250002.5", True), ("Mean,1,2.5", True), ("SD,7,9", False)]
+)
+def test_a_named_total_is_dropped_below_any_number_of_rows(table_of, last, is_total):
+    table = table_of("site,x,y\n" + "a,1,2.5\n" * 100_001 + last)
+    assert len(table.cells) == (100_001 if is_total else 100_002)
+
+
 def test_a_class_may_be_called_like_a_total_and_rows_may_end_early(table_of):
     table = table_of("label,x,note\nMax,1\nAnn,2,odd\nAnn,3\nMax,4\n")
     assert table.numbers("x").tolist() == [1, 2, 3, 4]

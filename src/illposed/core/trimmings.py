@@ -24,7 +24,7 @@ STATISTICS: dict[str, list[Callable[[np.ndarray], float]]] = {
     r"max(imum)?": [np.max],
     r"count|n": [len],
 }
-MOST_SUMMED = 100_000  # rows; no one totals more by hand
+MOST_SUMMED = 100_000  # rows that are searched for subtotals, or for a last row of sums with no name
 MOST_COMPARED = 40  # columns
 MOST_SUBTOTALS, LONGEST_FOOTER = 1000, 20
 OTHER_STATISTICS = re.compile(r"s\.?e\.?m?|cv|%? ?rsd|range|iqr|q[123]|[0-9]+ ?%|mode|(std\.?|standard) error")
@@ -69,6 +69,7 @@ def trimmings(table: Table) -> dict[int, str]:
         is_sample[filled[0]] = False
     if 2 < len(filled) <= MOST_SUMMED:
         _drop_subtotals(table, is_sample)
+    if len(filled) > 2:
         _drop_footer(table, is_sample)
     return {int(number): _label(_row(table, number)) for number in filled[~is_sample[filled]]}
 
@@ -106,7 +107,7 @@ def _drop_footer(table: Table, is_sample: np.ndarray) -> None:
         if follows_a_total or _agrees(table, rows[rows < number], number):
             is_sample[footer[place:]] = False
             return
-    if not footer and _agrees(table, rows[:-1], rows[-1], fewest=2, unnamed=True):
+    if not footer and len(rows) <= MOST_SUMMED and _agrees(table, rows[:-1], rows[-1], fewest=2, unnamed=True):
         is_sample[rows[-1]] = False
 
 
