@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from illposed.core.fitting import fit, recipe
-from illposed.core.places import outputs_root
+from illposed.core.io.places import outputs_root
 from illposed.lab.startup import hasten
 
 draws = np.random.default_rng(0)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from illposed.lab.hardware import Machine
-from illposed.lab.outputs import Outputs
+from illposed.lab.records.outputs import Outputs
+from illposed.lab.training.hardware import Machine
 
 HERE = Path(__file__).parent
 PEERS = HERE.parent / ".venv-peers"

@@ -35,7 +35,7 @@ def outputs_name():
 
 @pytest.fixture
 def outputs(tmp_path, monkeypatch, outputs_name):
-    from illposed.lab.outputs import Outputs
+    from illposed.lab.records.outputs import Outputs
 
     monkeypatch.setenv("ILLPOSED_OUTPUTS", str(tmp_path / outputs_name))
     monkeypatch.setenv("ILLPOSED_DATA", str(tmp_path / "named data"))
@@ -56,7 +56,7 @@ class Finished:
 
     @property
     def run(self):
-        from illposed.lab.record import Run
+        from illposed.lab.records.run import Run
 
         return Run(self.folder)
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from PIL import Image
 
-from illposed.lab.config import validate
+from illposed.lab.config.job import validate
 from illposed.lab.sweeps.space import SearchConfig, read_space
 from illposed.lab.tables.spec import TableSpec
 

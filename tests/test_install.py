@@ -18,7 +18,7 @@ def test_the_wheel_works_away_from_the_checkout(spawn, tmp_path, monkeypatch):
         wheel.extractall("site")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     place = subprocess.check_output(
-        [sys.executable, "-c", "from illposed.core.places import CONF; print(CONF)"], text=True
+        [sys.executable, "-c", "from illposed.core.io.places import CONF; print(CONF)"], text=True
     )
     assert Path(place.strip()) == tmp_path / "site" / "illposed" / "conf"
     assert spawn("table", "ptmap/beta", "data=ptmap/digits", "data.episodes=5", "tracking=none").finish().code == 0

@@ -12,9 +12,9 @@ from typing import Annotated
 import typer
 
 from illposed.core.errors import UserError
-from illposed.lab.interrupts import Interrupted, at_once
+from illposed.lab.reports.terminal import log_to_stderr, print_sections, print_table
 from illposed.lab.startup import hasten
-from illposed.lab.terminal import log_to_stderr, print_sections, print_table
+from illposed.lab.training.interrupts import Interrupted, at_once
 
 app = typer.Typer(
     help="Experiments with MDN ensembles, PT+MAP and Noise2Noise. Start with: illposed run experiment=mdn",
@@ -29,20 +29,20 @@ State = StrEnum("State", ["running", "interrupted", "failed", "finished"])
 
 
 def _records() -> list[str]:
-    from illposed.lab.outputs import Outputs
+    from illposed.lab.records.outputs import Outputs
 
     outputs = Outputs.from_environment()
     return [word for record in (*outputs.runs(), *outputs.sweeps()) for word in (record.id, *record.names)]
 
 
 def _groups() -> list[str]:
-    from illposed.lab.overrides import choices
+    from illposed.lab.config.overrides import choices
 
     return [f"{group}={name}" for group in ("experiment", "model", "data", "search") for name in choices(group)]
 
 
 def _tables() -> list[str]:
-    from illposed.lab.overrides import choices
+    from illposed.lab.config.overrides import choices
 
     return choices("table")
 
@@ -77,8 +77,8 @@ def compare(
     output: Annotated[str | None, typer.Option("--output", "-o", help="The HTML file to write.")] = None,
 ) -> None:
     """Show what differs in config, and what that did, with paired intervals."""
-    from illposed.lab.comparison import publish_comparison
-    from illposed.lab.outputs import Outputs
+    from illposed.lab.analysis.comparison import publish_comparison
+    from illposed.lab.records.outputs import Outputs
 
     publish_comparison(Outputs.from_environment(), records, metric or [], output)
 
@@ -92,7 +92,7 @@ def rerun(
     tolerance: Annotated[float | None, typer.Option(min=0, help="The relative difference that still matches.")] = None,
 ) -> None:
     """Run a record again in a scratch folder, and exit with 0 if its metrics match."""
-    from illposed.lab.outputs import Outputs
+    from illposed.lab.records.outputs import Outputs
     from illposed.lab.rerun import rerun
 
     section, matches = rerun(
@@ -106,8 +106,8 @@ def rerun(
 @app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     """Serve MLflow's UI for this outputs folder, on this machine only."""
-    from illposed.lab.outputs import Outputs
-    from illposed.lab.ui import serve
+    from illposed.lab.records.outputs import Outputs
+    from illposed.lab.tracking.ui import serve
 
     raise typer.Exit(serve(Outputs.from_environment(), port))
 
@@ -115,8 +115,8 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
 @app.command()
 def sync() -> None:
     """Copy to MLflow every run and sweep that it lacks. If it is stopped, it goes on from there."""
-    from illposed.lab.outputs import Outputs
-    from illposed.lab.tracking import Mirror
+    from illposed.lab.records.outputs import Outputs
+    from illposed.lab.tracking.mirror import Mirror
 
     mirror = Mirror(Outputs.from_environment())
     with mirror.forgiving():
@@ -134,9 +134,9 @@ def runs(
     method: Annotated[str | None, typer.Option(help="Only runs of this method.")] = None,
 ) -> None:
     """List runs, with what differs between them and their headline metric."""
-    from illposed.lab.listing import HEADER, list_runs, list_sweeps
-    from illposed.lab.outputs import Outputs
-    from illposed.lab.tracking import Mirror
+    from illposed.lab.records.outputs import Outputs
+    from illposed.lab.reports.listing import HEADER, list_runs, list_sweeps
+    from illposed.lab.tracking.mirror import Mirror
 
     outputs = Outputs.from_environment()
     if rows := list_runs(outputs, filters or [], state, method):
@@ -164,9 +164,9 @@ def predict(
     floats: Annotated[bool, typer.Option("--floats", help="Write denoised images as 32-bit float TIFFs.")] = False,
 ) -> None:
     """Apply a run's model to your files."""
-    from illposed.lab.outputs import Outputs
     from illposed.lab.predict import predict
-    from illposed.lab.protection import protecting
+    from illposed.lab.records.outputs import Outputs
+    from illposed.lab.records.protection import protecting
 
     options = {"bands": bands, "scale": scale, "offset": offset, "floats": floats or None}
     given = {name: value for name, value in options.items() if value is not None}
@@ -187,8 +187,8 @@ def classify(
     image_size: Annotated[int | None, typer.Option(min=32, max=1024, help="In pixels. Smaller is faster.")] = None,
 ) -> None:
     """Label items from a few labelled examples of each class."""
-    from illposed.lab.outputs import Outputs
-    from illposed.lab.protection import protecting
+    from illposed.lab.records.outputs import Outputs
+    from illposed.lab.records.protection import protecting
     from illposed.lab.registry import refuse_unmarked_own_code
     from illposed.ptmap.classify import Recorded, classify
 
@@ -208,10 +208,10 @@ def report(
     output: Annotated[str, typer.Option("--output", "-o", help="The HTML file to write.")] = "report.html",
 ) -> None:
     """Write one HTML page with the metrics and figures of some runs."""
-    from illposed.core.destinations import destination, writing_to
-    from illposed.lab.outputs import Outputs
-    from illposed.lab.protection import protecting
-    from illposed.lab.report import PAGE_ENDINGS, run_section, write_page
+    from illposed.core.io.destinations import destination, writing_to
+    from illposed.lab.records.outputs import Outputs
+    from illposed.lab.records.protection import protecting
+    from illposed.lab.reports.page import PAGE_ENDINGS, run_section, write_page
 
     outputs, page = Outputs.from_environment(), destination(output, "report.html", PAGE_ENDINGS)
     records = [outputs.find(run) for run in runs]
@@ -229,8 +229,8 @@ def clean(
     from rich.filesize import decimal
 
     from illposed.lab import clean
-    from illposed.lab.outputs import Outputs
-    from illposed.lab.tracking import Mirror
+    from illposed.lab.records.outputs import Outputs
+    from illposed.lab.tracking.mirror import Mirror
 
     outputs = Outputs.from_environment()
     sizes = {leftover: leftover.size for leftover in clean.leftovers(outputs)}

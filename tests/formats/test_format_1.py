@@ -13,7 +13,7 @@ import pytest
 import tifffile
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-from illposed.lab.store import Store
+from illposed.lab.tracking.store import Store
 from illposed.n2n.exr import read_render
 
 ARCHIVE = Path(__file__).with_name("format_1.tar.xz")

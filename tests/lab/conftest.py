@@ -5,7 +5,7 @@ import pytest
 def mlflow_client(outputs):
     from mlflow import MlflowClient
 
-    from illposed.lab.store import Store
+    from illposed.lab.tracking.store import Store
 
     return lambda uri=None: MlflowClient(uri or Store(outputs).uri)
 

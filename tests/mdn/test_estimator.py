@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from illposed.core.fitting import fit, recipe
-from illposed.core.places import CONF
+from illposed.core.io.places import CONF
 from illposed.mdn.config import TableConfig
 from illposed.mdn.estimator import MDNRegressor
 
@@ -33,8 +33,8 @@ def test_frames_and_several_targets_keep_their_shape(lakes):
 def test_python_gets_the_recipes_that_hydra_composes():
     from hydra import compose, initialize_config_dir
 
-    from illposed.lab.config import instantiate
-    from illposed.lab.overrides import plain_config
+    from illposed.lab.config.job import instantiate
+    from illposed.lab.config.overrides import plain_config
 
     for name in ("mdn/best", "mdn/xgboost", "ptmap/best", "ptmap/wrn", "n2n/best", "n2n/paper_mri"):
         with initialize_config_dir(str(CONF), version_base="1.3"):

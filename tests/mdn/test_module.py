@@ -7,7 +7,7 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler
 from torch import nn
 from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal
 
-from illposed.core.tables import from_frame
+from illposed.core.io.tables.table import from_frame
 from illposed.mdn.config import EnsembleConfig, MlpConfig, SvrConfig, XGBoostConfig
 from illposed.mdn.metrics import metrics
 from illposed.mdn.network import BatchedMlp, Passes

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from illposed.core.errors import UserError
-from illposed.core.tables import from_frame
+from illposed.core.io.tables.table import from_frame
 from illposed.mdn.config import TableConfig
 from illposed.mdn.samples import prepare
 from illposed.water.config import Reflectance

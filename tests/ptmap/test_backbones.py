@@ -12,7 +12,7 @@ from PIL import Image
 
 from illposed.core.errors import ChangedError
 from illposed.core.fitting import fit, recipe
-from illposed.lab.interrupts import Interrupted
+from illposed.lab.training.interrupts import Interrupted
 from illposed.ptmap import backbone, pretrained
 from illposed.ptmap.config import ImagesConfig
 from illposed.ptmap.weights import find_weights

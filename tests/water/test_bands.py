@@ -4,8 +4,8 @@ import pytest
 from scipy import integrate
 
 from illposed.core.errors import UserError
-from illposed.core.table_files import read_table
-from illposed.core.tables import from_frame
+from illposed.core.io.tables.reading import read_table
+from illposed.core.io.tables.table import from_frame
 from illposed.water.bands import reflectance_bands
 from illposed.water.matching import aligned
 from illposed.water.quantities import quantity_of

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from illposed.core.errors import UserError
-from illposed.core.places import data_root
+from illposed.core.io.places import data_root
 from illposed.water.config import Reflectance, WaterTableConfig
 from illposed.water.predict import WaterPredictor
 from illposed.water.sensors import SENSORS

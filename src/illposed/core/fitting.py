@@ -9,8 +9,8 @@ import yaml
 from pytorch_lightning.utilities.seed import isolate_rng
 
 from illposed.core.errors import UserError, suggestion
+from illposed.core.io.places import CONF
 from illposed.core.learner import Data, Learner, quiet_lightning
-from illposed.core.places import CONF
 from illposed.core.protocol import DataConfig, ModelConfig, TrainedModelConfig
 
 

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, S
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
 from illposed.core.errors import UserError
-from illposed.core.files import visible_files
+from illposed.core.io.files import visible_files
+from illposed.core.io.places import check_exists, located
 from illposed.core.memory import Sizes
-from illposed.core.places import check_exists, located
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from illposed.core.errors import UserError
-from illposed.core.files import check_format, read_json, write_json
+from illposed.core.io.files import check_format, read_json, write_json
 
 if TYPE_CHECKING:
     from torch import Tensor, nn

@@ -11,8 +11,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from illposed.core.errors import UserError, needs_extra
-from illposed.lab.forcing import set_force
-from illposed.lab.overrides import (
+from illposed.lab.config.overrides import (
     CONF,
     choices,
     config_folder,
@@ -22,6 +21,7 @@ from illposed.lab.overrides import (
     refuse_shadowing,
     split_options,
 )
+from illposed.lab.records.forcing import set_force
 
 INSPECTING = {"-c", "--cfg", "-i", "--info"}
 HELP = """Train and test one configuration, or several with -m.
@@ -82,15 +82,15 @@ def _print_help(own: Path | None) -> None:
 
 
 def run_one(config: DictConfig) -> None:
-    from illposed.lab.config import check
+    from illposed.lab.config.job import check
 
     if "search" in config or "table" in config:
         raise UserError("A search or a table is a sweep: add -m, and leave hydra/sweeper as it is.")
     job = check(plain_config(config))  # first, so that a mistake waits for no other import
-    from illposed.lab.apart import mirror_of_one_run
-    from illposed.lab.outputs import Outputs
-    from illposed.lab.runner import Runner, Workbench
-    from illposed.lab.summary import summary
+    from illposed.lab.records.outputs import Outputs
+    from illposed.lab.reports.summary import summary
+    from illposed.lab.tracking.background import mirror_of_one_run
+    from illposed.lab.training.runner import Runner, Workbench
 
     outputs = Outputs.from_environment()
     with mirror_of_one_run(outputs, job.tracking.enabled, job.tracking.experiment) as mirror:

@@ -8,13 +8,13 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from illposed.core.errors import UserError
-from illposed.core.files import DRAFT, remove_abandoned_drafts
-from illposed.core.hashing import file_digest
-from illposed.lab.forcing import FOLDER as FORCED
-from illposed.lab.outputs import Outputs
-from illposed.lab.record import Run
-from illposed.lab.source import place_of, source_digest
-from illposed.lab.tracking import Mirror
+from illposed.core.io.files import DRAFT, remove_abandoned_drafts
+from illposed.core.io.hashing import file_digest
+from illposed.lab.records.forcing import FOLDER as FORCED
+from illposed.lab.records.outputs import Outputs
+from illposed.lab.records.run import Run
+from illposed.lab.records.source import place_of, source_digest
+from illposed.lab.tracking.mirror import Mirror
 
 CACHES = ("backbones", "features", "hydra", "machines", "progress", "source")
 

@@ -4,13 +4,13 @@ import inspect
 from pathlib import Path
 from typing import Any
 
-from illposed.core.destinations import check_outputs, destination, settled
 from illposed.core.errors import UserError
-from illposed.core.files import IMAGE_SUFFIXES, visible_files
-from illposed.core.hashing import Stamp
-from illposed.core.places import PACKAGE, check_exists, located, real
-from illposed.core.resuming import resumable_as
-from illposed.lab.record import Run
+from illposed.core.io.destinations import check_outputs, destination, settled
+from illposed.core.io.files import IMAGE_SUFFIXES, visible_files
+from illposed.core.io.hashing import Stamp
+from illposed.core.io.places import PACKAGE, check_exists, located, real
+from illposed.core.io.resuming import resumable_as
+from illposed.lab.records.run import Run
 from illposed.lab.registry import load_model
 
 FILE_ENDINGS = {*IMAGE_SUFFIXES, ".csv", ".tsv", ".xlsx", ".parquet", ".nc", ".exr", ".html", ".zip"}

@@ -4,7 +4,7 @@ import platform
 from pathlib import Path
 
 from illposed.core.protocol import Predictor
-from illposed.lab.record import write_yaml
+from illposed.lab.records.run import write_yaml
 from illposed.lab.registry import load_model
 
 

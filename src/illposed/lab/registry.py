@@ -6,7 +6,7 @@ from pathlib import Path
 from illposed.core.errors import UserError, listing
 from illposed.core.protocol import Method, Predictor
 from illposed.core.saved import read_manifest, refuse_own_code
-from illposed.lab.record import read_yaml
+from illposed.lab.records.run import read_yaml
 
 GROUP = "illposed.methods"
 

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from illposed.core.context import set_within
 from illposed.core.errors import UserError, listing
-from illposed.core.places import OTHER_CACHE
-from illposed.lab.config import check
-from illposed.lab.identity import Identity, config_key
-from illposed.lab.outputs import Outputs
-from illposed.lab.record import Run, flatten
+from illposed.core.io.places import OTHER_CACHE
+from illposed.lab.config.job import check
+from illposed.lab.records.identity import Identity, config_key
+from illposed.lab.records.outputs import Outputs
+from illposed.lab.records.run import Run, flatten
 from illposed.lab.registry import registered_packages
-from illposed.lab.runner import Runner, Workbench
-from illposed.lab.sections import Section
-from illposed.lab.tracking import Mirror
+from illposed.lab.reports.sections import Section
+from illposed.lab.tracking.mirror import Mirror
+from illposed.lab.training.runner import Runner, Workbench
 
 EXACT, LOOSE = 1e-6, 0.02
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from illposed.core.errors import UserError, listing
-from illposed.core.tables import Table
+from illposed.core.io.tables.table import Table
 from illposed.mdn.config import SamplesConfig
 
 MOST_GAPS = 0.2  # a default feature with more would cost too many rows

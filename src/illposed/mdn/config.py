@@ -25,8 +25,8 @@ from illposed.core.protocol import (
 from illposed.mdn.metrics import metrics
 
 if TYPE_CHECKING:
+    from illposed.core.io.tables.table import Table
     from illposed.core.learner import Learner
-    from illposed.core.tables import Table
     from illposed.mdn.columns import Columns, Responses
     from illposed.mdn.data import TableData
     from illposed.mdn.predict import TablePredictor
@@ -91,7 +91,7 @@ class SamplesConfig(DataConfig):
         return key not in ("train_rows", "train_on")
 
     def read(self, path: Path) -> Table:
-        from illposed.core.table_files import read_table
+        from illposed.core.io.tables.reading import read_table
         from illposed.mdn.choices import fit_of
 
         return read_table(path, fit=lambda table: fit_of(self, table))
@@ -147,7 +147,7 @@ class SineConfig(SamplesConfig):
         import numpy as np
         import pandas as pd
 
-        from illposed.core.tables import from_frame
+        from illposed.core.io.tables.table import from_frame
 
         generator = np.random.default_rng(self.seed)
         t = generator.random(self.rows)

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from illposed.core.fitting import fit, recipe
-from illposed.core.tables import from_frame
+from illposed.core.io.tables.table import from_frame
 from illposed.mdn.config import Recogniser, SamplesConfig
 from illposed.mdn.data import TableData
 from illposed.mdn.predict import PARTS, TablePredictor

@@ -10,15 +10,15 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from illposed.core.destinations import check_ending, writing_to
 from illposed.core.errors import UserError, listing
+from illposed.core.io.destinations import check_ending, writing_to
+from illposed.core.io.resuming import each_file, piece
+from illposed.core.io.tables.reading import read_table
+from illposed.core.io.tables.table import Table, from_frame
+from illposed.core.io.tables.totals import trimmings
+from illposed.core.io.tables.writing import ENDINGS, check_fits, write_table
 from illposed.core.progress import progress
-from illposed.core.resuming import each_file, piece
 from illposed.core.saved import load_weights, read_manifest, refuse_own_code
-from illposed.core.table_files import read_table
-from illposed.core.table_writing import ENDINGS, check_fits, write_table
-from illposed.core.tables import Table, from_frame
-from illposed.core.trimmings import trimmings
 from illposed.mdn.columns import Columns
 from illposed.mdn.config import KINDS, EstimatorConfig
 from illposed.mdn.crossvalidation import CrossValidated

@@ -7,7 +7,7 @@ import pandas as pd
 
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError, listing
-from illposed.core.tables import Table
+from illposed.core.io.tables.table import Table
 from illposed.mdn import choices
 from illposed.mdn.columns import Columns, Responses
 from illposed.mdn.config import MOST_FOLDS, SamplesConfig

@@ -18,7 +18,7 @@ from pydantic import (
 
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError
-from illposed.core.files import image_files
+from illposed.core.io.files import image_files
 from illposed.core.memory import Sizes
 from illposed.core.protocol import DataConfig, Input, Method, ModelConfig, Share, TrainedModelConfig
 from illposed.n2n.datasets import BSD300, IXI, KODAK, SET14

@@ -4,11 +4,11 @@ import re
 import tarfile
 from pathlib import Path
 
-from illposed.core.datasets import NamedSet
+from illposed.core.io.datasets import NamedSet
 
 
 def _prepare_kodak(downloads: list[Path], folder: Path) -> None:
-    from illposed.core.images import read_rgb
+    from illposed.core.io.images import read_rgb
 
     for number, file in enumerate(downloads, 1):
         read_rgb(file.rename(folder / f"kodim{number:02}.png"))  # no checksum is published, so each must decode

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from illposed.core.errors import UserError, needs_extra
-from illposed.core.files import name_passed_over, replacing, visible_files
-from illposed.core.limits import check_claim
+from illposed.core.io.files import name_passed_over, replacing, visible_files
+from illposed.core.io.limits import check_claim
 
 GUIDES = ("albedo", "normal")
 COLOUR_LAYERS = ("", "combined", "beauty", "color", "colour", "rgba")

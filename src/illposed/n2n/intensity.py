@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.ndimage import convolve1d, uniform_filter
 
-from illposed.core.images import intensity_range
+from illposed.core.io.images import intensity_range
 
 NORMAL_MAD = 0.6745
 SAMPLED, PERIOD, LOCAL_REACH = 2**21, 256, 8

@@ -9,7 +9,7 @@ import numpy as np
 
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError, readable
-from illposed.core.images import find_images, read_rgb
+from illposed.core.io.images import find_images, read_rgb
 from illposed.core.progress import progress
 
 MOST_VALIDATION, MOST_TEST = 4, 50

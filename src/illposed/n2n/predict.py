@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 import torch
 
-from illposed.core.destinations import writing_to
 from illposed.core.errors import UserError
-from illposed.core.files import visible_files
-from illposed.core.images import TIFF_SUFFIXES, check_holds, find_images, read_picture, write_picture
+from illposed.core.io.destinations import writing_to
+from illposed.core.io.files import visible_files
+from illposed.core.io.images import TIFF_SUFFIXES, check_holds, find_images, read_picture, write_picture
+from illposed.core.io.resuming import each_file, piece
 from illposed.core.progress import progress
-from illposed.core.resuming import each_file, piece
 from illposed.core.saved import load_weights, read_manifest, refuse_own_code
 from illposed.n2n import exr, mri
 from illposed.n2n.config import DenoiserConfig, NonLocalMeansConfig

@@ -8,8 +8,8 @@ import numpy as np
 from filelock import FileLock
 
 from illposed.core.errors import needs_extra
-from illposed.core.hashing import digest_of, file_digest
-from illposed.core.places import data_root
+from illposed.core.io.hashing import digest_of, file_digest
+from illposed.core.io.places import data_root
 from illposed.core.progress import progress
 from illposed.n2n.config import RoomsConfig
 from illposed.n2n.exr import write_render

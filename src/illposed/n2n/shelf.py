@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from illposed.core.places import cache_root
+from illposed.core.io.places import cache_root
 
 
 class Shelf:

@@ -8,14 +8,14 @@ import numpy as np
 from filelock import FileLock
 from PIL import Image, ImageOps
 
-from illposed.core import images
 from illposed.core.errors import UserError
-from illposed.core.files import replacing
-from illposed.core.hashing import Version, confirm_unchanged, digest_of
-from illposed.core.images import find_images, read_rgb
-from illposed.core.places import cache_root
+from illposed.core.io import images
+from illposed.core.io.files import replacing
+from illposed.core.io.hashing import Version, confirm_unchanged, digest_of
+from illposed.core.io.images import find_images, read_rgb
+from illposed.core.io.places import cache_root
+from illposed.core.io.resuming import journal_for
 from illposed.core.progress import progress
-from illposed.core.resuming import journal_for
 from illposed.ptmap import pretrained
 from illposed.ptmap.features import Labelled
 from illposed.ptmap.weights import Weights

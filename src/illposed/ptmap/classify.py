@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from illposed.core.destinations import destination, writing_to
 from illposed.core.errors import UserError, listing, readable
-from illposed.core.files import IMAGE_SUFFIXES, visible_files
-from illposed.core.hashing import Version, file_digest
-from illposed.core.images import find_images
-from illposed.core.places import check_exists, located
-from illposed.core.table_writing import ENDINGS, check_rows, write_table
-from illposed.core.tables import from_frame
+from illposed.core.io.destinations import destination, writing_to
+from illposed.core.io.files import IMAGE_SUFFIXES, visible_files
+from illposed.core.io.hashing import Version, file_digest
+from illposed.core.io.images import find_images
+from illposed.core.io.places import check_exists, located
+from illposed.core.io.tables.table import from_frame
+from illposed.core.io.tables.writing import ENDINGS, check_rows, write_table
 from illposed.ptmap.backbone import cached_features, read_class_folders
 from illposed.ptmap.config import AdaptiveConfig, MapConfig
 from illposed.ptmap.features import read_stored, with_labels

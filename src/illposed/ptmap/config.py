@@ -21,7 +21,7 @@ from pydantic import (
 
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError
-from illposed.core.files import image_files, name_passed_over
+from illposed.core.io.files import image_files, name_passed_over
 from illposed.core.memory import Sizes, announce
 from illposed.core.protocol import DataConfig, Input, Method, ModelConfig, Share, Text, TrainedModelConfig
 from illposed.ptmap.datasets import CIFAR_FS, OMNIGLOT, OMNIGLOT_VALIDATION

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from illposed.core.datasets import NamedSet
+from illposed.core.io.datasets import NamedSet
 
 VAL = """beaver beetle butterfly camel cattle crab crocodile flatfish lamp maple_tree motorcycle
     otter sea shark television tractor"""

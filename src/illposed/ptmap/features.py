@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from illposed.core.errors import UserError, listing
-from illposed.core.hashing import digest_of
-from illposed.core.limits import ARRAY_BYTES, check_claim, check_size
+from illposed.core.io.hashing import digest_of
+from illposed.core.io.limits import ARRAY_BYTES, check_claim, check_size
 
 log = logging.getLogger(__name__)
 LABEL_NAMES = ("label", "labels", "class")
@@ -145,8 +145,8 @@ def _read_pickle(path: Path) -> Stored:
 
 
 def _read_table(path: Path, like: Stored | None) -> Stored:
-    from illposed.core.table_files import read_table
-    from illposed.core.tables import Table
+    from illposed.core.io.tables.reading import read_table
+    from illposed.core.io.tables.table import Table
 
     columns = like.columns if like else None
 

@@ -9,9 +9,9 @@ import yaml
 
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError, listing
-from illposed.core.files import image_files, read_json, write_json
-from illposed.core.hashing import LENGTH, Version, confirm_unchanged, digest_of
-from illposed.core.places import cache_root
+from illposed.core.io.files import image_files, read_json, write_json
+from illposed.core.io.hashing import LENGTH, Version, confirm_unchanged, digest_of
+from illposed.core.io.places import cache_root
 from illposed.core.progress import progress
 from illposed.ptmap.features import Labelled
 
@@ -62,7 +62,7 @@ def save_seen(folder: Path, sets: Sequence[Labelled]) -> None:
 
 def _pixel_digests(files: Sequence[Path]) -> list[str]:
     """Equal for copies in any lossless format. Cached, since every image must be decoded."""
-    from illposed.core.images import read_rgb
+    from illposed.core.io.images import read_rgb
 
     versions = list(map(Version.of, files))
     memory = cache_root() / "backbones" / f"{digest_of([each.digest for each in versions])}.json"

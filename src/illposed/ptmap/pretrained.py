@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from illposed.core.errors import UserError
-from illposed.core.files import read_json
+from illposed.core.io.files import read_json
 from illposed.core.saved import load_weights, read_manifest, refuse_own_code
 from illposed.ptmap.weights import Weights
 

@@ -9,8 +9,8 @@ import jinja2
 import pandas as pd
 from PIL import Image
 
-from illposed.core.files import write_text
-from illposed.core.images import read_rgb
+from illposed.core.io.files import write_text
+from illposed.core.io.images import read_rgb
 
 SIDE, MOST_IN_A_CLASS, MOST_IN_ALL = 112, 100, 2000
 

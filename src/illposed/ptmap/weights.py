@@ -15,9 +15,9 @@ from typing import Literal
 
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError, suggestion
-from illposed.core.files import read_json, write_json
-from illposed.core.hashing import digest_of, file_digest
-from illposed.core.places import cache_root, located, outputs_root
+from illposed.core.io.files import read_json, write_json
+from illposed.core.io.hashing import digest_of, file_digest
+from illposed.core.io.places import cache_root, located, outputs_root
 from illposed.core.saved import WEIGHTS, read_manifest
 
 HUB_WEIGHTS = "model.safetensors"  # and nothing else: the libraries would fall back on a pickle

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from illposed.core.errors import UserError, listing
-from illposed.core.table_files import read_table
-from illposed.core.tables import Table
+from illposed.core.io.tables.reading import read_table
+from illposed.core.io.tables.table import Table
 from illposed.mdn.choices import expand
 from illposed.mdn.config import SamplesConfig
 from illposed.water.bands import check_scale, reflectance_bands

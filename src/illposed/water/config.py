@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 from pydantic import AfterValidator, PositiveInt
 
 from illposed.core.caveats import Caveat
-from illposed.core.datasets import NamedSet
 from illposed.core.errors import UserError, listing, suggestion
+from illposed.core.io.datasets import NamedSet
 from illposed.core.memory import Sizes
 from illposed.core.protocol import Text
 from illposed.mdn import config as mdn
@@ -23,8 +23,8 @@ from illposed.water.sensors import SENSORS, likely_responses, responses_of, sens
 from illposed.water.spectra import Spectra
 
 if TYPE_CHECKING:
+    from illposed.core.io.tables.table import Table
     from illposed.core.learner import Learner
-    from illposed.core.tables import Table
     from illposed.mdn.columns import Columns, Responses
     from illposed.mdn.data import TableData
     from illposed.mdn.regressor import Estimator, Regressor
@@ -131,7 +131,7 @@ class SimulatedConfig(mdn.SamplesConfig):
         return SIMULATED_ROW_BYTES * self.rows
 
     def build(self) -> TableData:
-        from illposed.core.tables import from_frame
+        from illposed.core.io.tables.table import from_frame
         from illposed.water.simulation import simulate_at
 
         responses = {nm: each for nm, each in SENSORS[self.sensor].nominal_responses().items() if nm < 800}
@@ -148,7 +148,7 @@ class NamedConfig(mdn.SamplesConfig):
         return {self.named.name: self.named.folder() / f"{getattr(self, 'sensor', self.named.name)}.csv"}
 
     def build(self) -> TableData:
-        from illposed.core.table_files import read_table
+        from illposed.core.io.tables.reading import read_table
 
         table = replace(read_table(self.inputs()[self.named.name]), source=self.named.name)
         return self.build_from(table, notes=[f"Data: {self.credit}"])

@@ -3,7 +3,7 @@
 import zipfile
 from pathlib import Path
 
-from illposed.core.datasets import NamedSet
+from illposed.core.io.datasets import NamedSet
 from illposed.water.matching import conversion
 from illposed.water.sensors import SENSORS, responses_of
 

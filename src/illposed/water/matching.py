@@ -13,7 +13,7 @@ from illposed.water.bands import Band, band_named, reflectance_bands, repeated_b
 from illposed.water.sensors import SAME_WITHIN, Response
 
 if TYPE_CHECKING:
-    from illposed.core.tables import Table
+    from illposed.core.io.tables.table import Table
 
 FEWEST_FINE, WIDEST_STEP, WIDEST_GAP = 30, 11.0, 25.0  # what makes a spectrum hyperspectral
 LEAST_COVERED = 0.99

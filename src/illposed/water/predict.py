@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from illposed.core.destinations import writing_to
 from illposed.core.errors import UserError
-from illposed.core.files import name_passed_over, visible_files
-from illposed.core.resuming import each_file
-from illposed.core.tables import Table
+from illposed.core.io.destinations import writing_to
+from illposed.core.io.files import name_passed_over, visible_files
+from illposed.core.io.resuming import each_file
+from illposed.core.io.tables.table import Table
 from illposed.mdn.config import KINDS
 from illposed.mdn.predict import TablePredictor
 from illposed.water.config import FormulaConfig, SolidConfig

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from illposed.core.files import replacing
+from illposed.core.io.files import replacing
 from illposed.mdn.columns import Target
 
 MOST_PIXELS, MOST_TARGETS = 1000, 5

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from illposed.core.errors import UserError, listing
-from illposed.core.files import replacing
-from illposed.core.limits import check_claim
+from illposed.core.io.files import replacing
+from illposed.core.io.limits import check_claim
+from illposed.core.io.tables.table import FILL_VALUES
 from illposed.core.progress import progress
-from illposed.core.tables import FILL_VALUES
 from illposed.mdn.predict import TablePredictor
 from illposed.water.bands import band_named, check_scale, is_possible
 from illposed.water.matching import conversion

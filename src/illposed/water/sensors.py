@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from illposed.core.errors import UserError, suggestion
-from illposed.core.places import data_root, located
+from illposed.core.io.places import data_root, located
 
 Response = list[list[float]]  # wavelengths in nm, and their weights
 SAME_WITHIN = 5.0  # nm: Sentinel-2A, 2B and 2C differ by less, and MSI's blue band and OLI's by more
@@ -100,7 +100,7 @@ def centre_of(response: Response) -> float:
 
 def read_responses(path: Path) -> dict[int, Response]:
     """From a table of band, wavelength and response, or of centre and fwhm. A band is named by its centre."""
-    from illposed.core.table_files import read_table
+    from illposed.core.io.tables.reading import read_table
 
     table = read_table(path)
     is_measured = "response" in map(str.lower, table.names)

@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from illposed.core.errors import ChangedError, UserError
-from illposed.core.hashing import digest_of
+from illposed.core.io.hashing import digest_of
 from illposed.core.protocol import Method
-from illposed.lab.arms import arms_of
-from illposed.lab.comparison import comparison_sections
-from illposed.lab.config import check
-from illposed.lab.identity import Identity
-from illposed.lab.record import Run
-from illposed.lab.report import run_figures, write_page
-from illposed.lab.runner import Runner, Workbench, cause_of, keep_traceback
-from illposed.lab.sections import Section
-from illposed.lab.summary import headline
+from illposed.lab.analysis.arms import arms_of
+from illposed.lab.analysis.comparison import comparison_sections
+from illposed.lab.config.job import check
+from illposed.lab.records.identity import Identity
+from illposed.lab.records.run import Run
+from illposed.lab.records.sweep import Member, Sweep
+from illposed.lab.reports.page import run_figures, write_page
+from illposed.lab.reports.sections import Section
+from illposed.lab.reports.summary import headline
+from illposed.lab.reports.terminal import print_sections
 from illposed.lab.sweeps.launching import Launcher
-from illposed.lab.sweeps.record import Member, Sweep
-from illposed.lab.terminal import print_sections
+from illposed.lab.training.runner import Runner, Workbench, cause_of, keep_traceback
 
 log = logging.getLogger(__name__)
 

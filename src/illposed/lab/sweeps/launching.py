@@ -16,20 +16,20 @@ from hydra.core.plugins import Plugins
 from omegaconf import DictConfig
 
 from illposed.core.errors import UserError
-from illposed.core.files import write_json
-from illposed.lab.config import Job, Placement, TrackingConfig
-from illposed.lab.forcing import is_done
-from illposed.lab.hardware import Machine
-from illposed.lab.identity import Identity
-from illposed.lab.outputs import Outputs
-from illposed.lab.provenance import origin
-from illposed.lab.record import Run
-from illposed.lab.runner import Workbench, cause_of, mark_failed
+from illposed.core.io.files import write_json
+from illposed.lab.config.job import Job, Placement, TrackingConfig
+from illposed.lab.records.forcing import is_done
+from illposed.lab.records.identity import Identity
+from illposed.lab.records.outputs import Outputs
+from illposed.lab.records.provenance import origin
+from illposed.lab.records.run import Run
+from illposed.lab.records.sweep import FORMAT, Sweep
+from illposed.lab.reports.terminal import log_to_stderr
 from illposed.lab.sweeps.reaper import tied_to_this_process
-from illposed.lab.sweeps.record import FORMAT, Sweep
 from illposed.lab.sweeps.slurm import while_queued
-from illposed.lab.terminal import log_to_stderr
-from illposed.lab.tracking import Mirror
+from illposed.lab.tracking.mirror import Mirror
+from illposed.lab.training.hardware import Machine
+from illposed.lab.training.runner import Workbench, cause_of, mark_failed
 
 log = logging.getLogger(__name__)
 Work = Callable[[Workbench], None]  # it reports through the sweep's folder, which outlives any process

@@ -13,21 +13,21 @@ from omegaconf import DictConfig, OmegaConf
 from optuna.trial import FrozenTrial, TrialState
 
 from illposed.core.errors import UserError
-from illposed.core.hashing import digest_of
-from illposed.lab.config import check, dump, validate
-from illposed.lab.forcing import is_forced
-from illposed.lab.identity import Identity
-from illposed.lab.overrides import plain_config, unknown_key
-from illposed.lab.record import Run, flatten, write_yaml
-from illposed.lab.report import run_section, write_page
-from illposed.lab.sections import Section
-from illposed.lab.summary import headline
+from illposed.core.io.hashing import digest_of
+from illposed.lab.config.job import check, dump, validate
+from illposed.lab.config.overrides import plain_config, unknown_key
+from illposed.lab.records.forcing import is_forced
+from illposed.lab.records.identity import Identity
+from illposed.lab.records.run import Run, flatten, write_yaml
+from illposed.lab.records.sweep import BEST, Member, Sweep
+from illposed.lab.reports.page import run_section, write_page
+from illposed.lab.reports.sections import Section
+from illposed.lab.reports.summary import headline
+from illposed.lab.reports.terminal import print_sections
 from illposed.lab.sweeps.grid import Cell
 from illposed.lab.sweeps.launching import Launcher
-from illposed.lab.sweeps.record import BEST, Member, Sweep
 from illposed.lab.sweeps.space import SearchConfig, read_space
 from illposed.lab.sweeps.trials import Trials, describe
-from illposed.lab.terminal import print_sections
 
 log = logging.getLogger(__name__)
 TRIALS_SHOWN = 10
@@ -140,7 +140,7 @@ def _best_command(sweep: Sweep) -> str:
 
 
 def _report(trials: Trials, study: optuna.Study, ranked: list[FrozenTrial], run: Run) -> list[Section]:
-    from illposed.lab.figures import save_figures
+    from illposed.lab.reports.figures import save_figures
     from illposed.lab.sweeps.figures import study_figures
 
     sweep = trials.sweep

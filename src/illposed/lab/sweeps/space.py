@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from illposed.core.errors import UserError
 from illposed.core.protocol import Schema, Seed, Texts
-from illposed.lab.config import validate
+from illposed.lab.config.job import validate
 
 MOST_GRID_POINTS = 1_000_000
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from illposed.lab.config import TrackingConfig, validate
-from illposed.lab.overrides import plain_config
-from illposed.lab.sweeps.composer import Composer
+from illposed.lab.config.composer import Composer
+from illposed.lab.config.job import TrackingConfig, validate
+from illposed.lab.config.overrides import plain_config
 from illposed.lab.sweeps.launching import Launcher
 
 

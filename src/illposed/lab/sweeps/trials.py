@@ -20,14 +20,14 @@ from optuna.trial import TrialState
 
 from illposed.core.errors import ChangedError, UserError, suggestion
 from illposed.core.protocol import DataConfig
-from illposed.lab.config import Job, check
-from illposed.lab.identity import Identity
-from illposed.lab.interrupts import Interrupted
-from illposed.lab.overrides import plain_config
-from illposed.lab.record import POINT_KEYS, Point, Run
-from illposed.lab.runner import Runner, Workbench, cause_of, keep_traceback
-from illposed.lab.sweeps.record import Member, Sweep
+from illposed.lab.config.job import Job, check
+from illposed.lab.config.overrides import plain_config
+from illposed.lab.records.identity import Identity
+from illposed.lab.records.run import POINT_KEYS, Point, Run
+from illposed.lab.records.sweep import Member, Sweep
 from illposed.lab.sweeps.space import SearchConfig, Space, grid_points
+from illposed.lab.training.interrupts import Interrupted
+from illposed.lab.training.runner import Runner, Workbench, cause_of, keep_traceback
 
 log = logging.getLogger(__name__)
 STUDY = "study"

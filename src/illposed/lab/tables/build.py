@@ -7,14 +7,14 @@ from typing import Any
 from omegaconf import DictConfig
 
 from illposed.core.errors import UserError
-from illposed.lab.arms import Arm, Measured
-from illposed.lab.config import check, validate
-from illposed.lab.overrides import IS_TEXT, plain_config, protect
-from illposed.lab.statistics import estimate, holm
-from illposed.lab.sweeps.composer import Composer, UnknownKeyError, check_cell_count
+from illposed.lab.analysis.arms import Arm, Measured
+from illposed.lab.analysis.statistics import estimate, holm
+from illposed.lab.config.composer import Composer, UnknownKeyError, check_cell_count
+from illposed.lab.config.job import check, validate
+from illposed.lab.config.overrides import IS_TEXT, plain_config, protect
+from illposed.lab.records.sweep import Sweep
 from illposed.lab.sweeps.grid import computed_grid, failures
 from illposed.lab.sweeps.launching import Launcher
-from illposed.lab.sweeps.record import Sweep
 from illposed.lab.tables.entry import Entry
 from illposed.lab.tables.formats import publish
 from illposed.lab.tables.spec import Column, Row, TableSpec

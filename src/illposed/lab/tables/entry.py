@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from illposed.lab.arms import Arm, Measured
-from illposed.lab.statistics import Estimate, estimate, over_seeds
+from illposed.lab.analysis.arms import Arm, Measured
+from illposed.lab.analysis.statistics import Estimate, estimate, over_seeds
 from illposed.lab.tables.spec import Column, Row, TableSpec
 
 

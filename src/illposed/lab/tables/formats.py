@@ -5,21 +5,21 @@ import io
 from dataclasses import replace
 from pathlib import Path
 
-from illposed.core.destinations import writing_to
-from illposed.core.files import write_text
-from illposed.core.table_writing import as_text
-from illposed.lab.comparison import caveats, decimals, with_interval
-from illposed.lab.figures import save_figures
-from illposed.lab.markup import latex, markdown
-from illposed.lab.outputs import Outputs
-from illposed.lab.protection import protecting
-from illposed.lab.report import run_figures, write_page
-from illposed.lab.sections import Bold, Section
-from illposed.lab.sweeps.record import Sweep
+from illposed.core.io.destinations import writing_to
+from illposed.core.io.files import write_text
+from illposed.core.io.tables.writing import as_text
+from illposed.lab.analysis.comparison import caveats, decimals, with_interval
+from illposed.lab.records.outputs import Outputs
+from illposed.lab.records.protection import protecting
+from illposed.lab.records.sweep import Sweep
+from illposed.lab.reports.figures import save_figures
+from illposed.lab.reports.markup import latex, markdown
+from illposed.lab.reports.page import run_figures, write_page
+from illposed.lab.reports.sections import Bold, Section
+from illposed.lab.reports.terminal import print_sections
 from illposed.lab.tables.curves import curves
 from illposed.lab.tables.entry import Entry
 from illposed.lab.tables.spec import TableSpec
-from illposed.lab.terminal import print_sections
 
 FILES = ("table.md", "table.tex", "table.csv", "curves.png", "report.html")
 CSV_HEADER = (

@@ -6,8 +6,8 @@ from pydantic import Field, model_validator
 
 from illposed.core.errors import listing
 from illposed.core.protocol import Schema, Seed, Text
-from illposed.lab.overrides import CONF, choices, config_folder, protect, quote, split_options
-from illposed.lab.record import read_yaml
+from illposed.lab.config.overrides import CONF, choices, config_folder, protect, quote, split_options
+from illposed.lab.records.run import read_yaml
 
 Seeds = Annotated[list[Seed], Field(min_length=1)]
 

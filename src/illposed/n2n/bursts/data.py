@@ -9,8 +9,8 @@ from PIL import Image
 
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError, listing
-from illposed.core.images import find_images
-from illposed.core.places import real
+from illposed.core.io.images import find_images
+from illposed.core.io.places import real
 from illposed.n2n.bursts.burst import Burst
 from illposed.n2n.bursts.examples import BurstExample, CheckedExample
 from illposed.n2n.bursts.pairs import BurstPairs, NeighbourPairs

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from illposed.core.errors import UserError
-from illposed.core.images import read_picture
+from illposed.core.io.images import read_picture
 from illposed.core.learner import Scores
 from illposed.n2n.bursts.burst import Burst
 from illposed.n2n.data import Example, middle, spread

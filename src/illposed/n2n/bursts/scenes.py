@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from illposed.core.errors import UserError
-from illposed.core.images import Picture, read_picture
+from illposed.core.io.images import Picture, read_picture
 from illposed.core.progress import progress
 from illposed.n2n.shelf import Shelf, Stored
 

@@ -1,0 +1,1 @@
+"""Reading and writing users' files: images, tables, downloads, and what may be overwritten."""

@@ -1,0 +1,126 @@
+"""Listing users' folders, and writing files whole or not at all."""
+
+import itertools
+import json
+import logging
+import operator
+import os
+import re
+import time
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from illposed.core.errors import UserError
+from illposed.core.io.places import outputs_root, real
+
+log = logging.getLogger(__name__)
+DRAFT = re.compile(r"\.illposed-(\d+)-[0-9a-f]{8}(?:\..*)?")
+LITTER = re.compile(
+    rf"(?i)thumbs\.db|desktop\.ini|__macosx|__pycache__|@eadir|\$recycle\.bin|\.ds_store|\._.*|{DRAFT.pattern}"
+)
+MOST_NAMED = 200
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp"}
+
+
+def visible_files(path: Path) -> list[Path]:
+    """The file itself, or the plain files below a folder that are not hidden, in one order on every system."""
+    return [folder / name for folder, name, is_visible in _walk(path) if is_visible] if path.is_dir() else [path]
+
+
+def image_files(path: Path, most_in_a_folder: int | None = None) -> list[Path]:
+    if not path.is_dir():
+        return [path] if path.suffix.lower() in IMAGE_SUFFIXES else []
+    endings = tuple(IMAGE_SUFFIXES)  # names are sifted as text, since making a path of each would take longer
+    images = (entry for entry in _walk(path) if entry[2] and entry[1].lower().endswith(endings))
+    folders = itertools.groupby(images, operator.itemgetter(0))
+    return [folder / name for folder, own in folders for _, name, _ in itertools.islice(own, most_in_a_folder)]
+
+
+def name_passed_over(path: Path, used: Iterable[Path], wanted: str) -> None:
+    """Warns of all else in a folder: other types, hidden names, broken links and pipes."""
+    used = set(used)
+    entries = (folder / name for folder, name, _ in _walk(path)) if path.is_dir() else ()
+    if others := [entry.relative_to(path) for entry in entries if entry not in used]:
+        endings = Counter(each.suffix for each in others[MOST_NAMED:])
+        names = [*map(str, others[:MOST_NAMED]), *(f"{count:,} more *{ending}" for ending, count in endings.items())]
+        log.warning("Passed over in %s, where only %s are read: %s.", path, wanted, ", ".join(names))
+
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, str, bool]]:
+    """The folder and name of every entry but what file managers leave, and whether it is a visible plain file."""
+    above = (*above, real(folder))
+    with os.scandir(folder) as entries:
+        # Asking a link to itself what it is would raise.
+        kinds = sorted((each.name, not each.is_symlink() and each.is_file()) for each in entries)
+    for name, is_file in kinds:
+        if LITTER.fullmatch(name):
+            continue
+        if name.startswith(".") or is_file or not (path := folder / name).is_dir():
+            yield folder, name, not name.startswith(".") and (is_file or (folder / name).is_file())
+        elif real(path) in above:  # a link that leads in a circle
+            yield folder, name, False
+        elif real(path) != real(outputs_root()):  # our own figures are no input
+            yield from _walk(path, above)
+
+
+def check_replaceable(path: Path) -> None:
+    """A file may take the place of a plain file, and of nothing else."""
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        kind = "a link" if path.is_symlink() else "a folder" if path.is_dir() else "a pipe or a device"
+        raise UserError(f"{path} is {kind}, and only a plain file is ever replaced. Write to another name.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a hidden draft beside `path`, which takes its place only if the block succeeds."""
+    check_replaceable(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".illposed-{os.getpid()}-{uuid.uuid4().hex[:8]}{path.suffix}")
+    try:
+        yield draft
+        for pause in (0.05, 0.2, 1.0, None):  # Windows refuses while another process is reading the file
+            try:
+                draft.replace(path)
+                break
+            except PermissionError:
+                if pause is None:
+                    raise
+                time.sleep(pause)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    """Those of a process that was killed outright, and so could not remove its own."""
+    import psutil
+
+    for draft in folder.glob(".illposed-*"):
+        if (owner := DRAFT.fullmatch(draft.name)) and not psutil.pid_exists(int(owner[1])):
+            draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:  # a file name that is not UTF-8 is escaped, in a way that JSON reads back
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it from a copy, or delete its folder.") from error
+
+
+def check_format(content: dict[str, Any], known: int, path: Path) -> None:
+    if content["format"] > known:
+        raise UserError(
+            f"{path} has format {content['format']}, and this release reads up to {known}. Upgrade illposed."
+        )

@@ -1,0 +1,60 @@
+"""`--force`: computing a run again, without losing its record until the new one is whole."""
+
+import logging
+import os
+import shutil
+import time
+
+from illposed.core.io.files import read_json
+from illposed.core.io.hashing import digest_of, file_digest
+from illposed.core.saved import WEIGHTS
+from illposed.lab.records.run import Record, Run
+
+log = logging.getLogger(__name__)
+SINCE = "ILLPOSED_FORCE_SINCE"  # in the environment, so that workers inherit it
+FOLDER = "forced"
+
+
+def set_force(is_forced: bool) -> None:
+    os.environ[SINCE] = repr(time.time()) if is_forced else ""
+
+
+def is_forced(record: Record) -> bool:
+    """Only what is older than the command, so that a run which a sweep needs twice is computed once."""
+    since = os.environ.get(SINCE)
+    return bool(since and record.exists and record.status["time"] < float(since))
+
+
+def is_done(run: Run) -> bool:
+    return run.is_finished and not is_forced(run)
+
+
+def stand_in(run: Run) -> Run:
+    """Where it is computed again. An earlier attempt that was interrupted there continues."""
+    again = Run(run.folder.parents[1] / FOLDER / run.id)
+    if again.is_finished:
+        shutil.rmtree(again.folder)
+    return again
+
+
+def swap_in(again: Run, run: Run) -> None:
+    """The new record keeps the names of the old."""
+    for name in run.names.keys() - again.names.keys():
+        again.add_name(name, run.names[name])
+    old, is_needed = Run(again.folder.with_suffix(".old")), _lends_weights(run, again)
+    shutil.rmtree(old.folder, ignore_errors=True)
+    run.folder.rename(old.folder)
+    again.folder.rename(run.folder)
+    if is_needed:
+        (old.folder / "names.json").unlink(missing_ok=True)
+        kept = old.folder.rename(run.folder.with_name(digest_of([run.id, old.provenance["token"]])))
+        log.info("Other runs were made on its earlier weights, so that record is kept as %s.", kept.name)
+    else:
+        shutil.rmtree(old.folder)
+
+
+def _lends_weights(run: Run, again: Run) -> bool:
+    """Whether another run has these weights as an input, as it does a backbone's, and the new ones differ."""
+    old, new = (file_digest(file) if (file := each.model / WEIGHTS).exists() else None for each in (run, again))
+    origins = map(read_json, run.folder.parent.glob("*/provenance.json"))
+    return old != new and any(old in origin["data"].values() for origin in origins)

@@ -1,0 +1,62 @@
+"""A section as Markdown and as LaTeX. In each, a label stays text."""
+
+import html
+import re
+
+from illposed.lab.reports.sections import Bold, Section
+
+WIDE = 65  # characters that fit an article's line
+LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "\n": " ",
+}
+LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
+
+
+def markdown(table: Section) -> str:
+    def text(cell: str) -> str:
+        plain = re.sub(r"([\\`*_\[\]|~$])", r"\\\1", html.escape(cell, quote=False)).replace("\n", " ")
+        return f"**{plain}**" if isinstance(cell, Bold) else plain
+
+    header, *rows = (f"| {' | '.join(map(text, row))} |" for row in (table.header, *table.rows))
+    notes = (f"- {text(note)}" for note in table.notes)
+    return "\n".join(
+        [f"**{text(table.heading)}**", "", header, "|---" * len(table.header) + "|", *rows, "", *notes, ""]
+    )
+
+
+def latex(table: Section) -> str:
+    def text(cell: str) -> str:
+        plain = cell.translate(str.maketrans(LATEX))
+        return rf"\textbf{{{plain}}}" if isinstance(cell, Bold) else plain
+
+    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
+    width = sum(max(map(len, column)) for column in zip(table.header, *table.rows, strict=True))
+    size = r"\small" if width < WIDE else r"\scriptsize\setlength{\tabcolsep}{3pt}"
+    opening = [
+        r"% Needs \usepackage{booktabs}. With graphicx, it shrinks to fit the line.",
+        r"\begin{table}",
+        rf"\centering{size}",
+        rf"\caption{{{text(table.heading)}}}",
+    ]
+    body = [
+        rf"\sbox0{{\begin{{tabular}}{{{'l' * len(table.header)}}}",
+        r"\toprule",
+        header,
+        r"\midrule",
+        *rows,
+        r"\bottomrule",
+        r"\end{tabular}}",
+        r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0",
+    ]
+    notes = [r"\par\smallskip\raggedright\footnotesize", *(rf"{text(note)}\par" for note in table.notes)]
+    return "\n".join([*opening, *body, *notes, r"\end{table}", ""])

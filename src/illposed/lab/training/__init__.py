@@ -1,0 +1,1 @@
+"""Computing a run with Lightning."""

@@ -1,0 +1,196 @@
+"""From a job to its finished run: found, continued or computed."""
+
+import logging
+import shutil
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from illposed.core.caveats import Caveat
+from illposed.core.errors import UserError, readable
+from illposed.core.io.files import remove_abandoned_drafts, write_text
+from illposed.core.io.hashing import digest_of
+from illposed.core.memory import Sizes, listening
+from illposed.lab.config.job import Job
+from illposed.lab.records.forcing import is_done, is_forced, stand_in, swap_in
+from illposed.lab.records.identity import Identity
+from illposed.lab.records.outputs import Outputs
+from illposed.lab.records.protection import keep_listings
+from illposed.lab.records.provenance import keep_source, provenance, without_credentials
+from illposed.lab.records.run import TRACEBACK, Point, Record, Run
+from illposed.lab.tracking.mirror import Mirror
+from illposed.lab.training import interrupts
+from illposed.lab.training.hardware import Machine
+from illposed.lab.training.sizing import check_memory
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from illposed.core.learner import Data, Learner
+
+log = logging.getLogger(__name__)
+DATA_KEPT = 2
+
+
+class Workbench:
+    """What the runs of one process share: where they go, what has been said, and the data last loaded."""
+
+    def __init__(self, outputs: Outputs, mirror: Mirror) -> None:
+        self.outputs, self.mirror = outputs, mirror
+        self.said: set[str] = set()
+        self.loaded: dict[str, tuple[Data, Sizes]] = {}
+
+    def data(self, identity: Identity, runs_here: bool = True) -> "Data":
+        """Refuses a job that `runs_here`, as early as can be told, if it would not fit in memory."""
+        job, sizes = identity.job, dict[str, int]()
+
+        def check(announced: Sizes) -> None:
+            sizes.update(announced)
+            if runs_here:
+                check_memory(job, sizes)
+
+        stamps = [version.stamp for each in identity.inputs.values() for version in each.versions]
+        key = digest_of([job.resolved()["data"], identity.data, stamps])
+        check(self.loaded[key][1] if key in self.loaded else {})
+        if key not in self.loaded:
+            with listening(check):
+                data = job.data.build()
+            identity.confirm_inputs()
+            self.loaded[key] = data, sizes
+        self.loaded[key] = self.loaded.pop(key)
+        self.loaded = dict(list(self.loaded.items())[-DATA_KEPT:])
+        return self.loaded[key][0]
+
+    def say_once(self, lines: list[str]) -> None:
+        for line in lines:
+            if line not in self.said:
+                log.info("%s", line)
+        self.said.update(lines)
+
+
+class Runner:
+    def __init__(self, job: Job, bench: Workbench) -> None:
+        self.job, self.bench, self.outputs, self.mirror = job, bench, bench.outputs, bench.mirror
+        self.identity = Identity.of(job)
+        self.computed = False
+
+    @cached_property
+    def run(self) -> Run:
+        """Where it is, or is being computed."""
+        return self.identity.run_in(self.outputs, Machine.recall(self.outputs.cache).place(self.job))
+
+    def finish(
+        self,
+        on_start: Callable[[Run], None] = lambda run: None,
+        on_validation: Callable[[Point], None] = lambda point: None,
+    ) -> Run:
+        # With no run to find, mistakes in the data need not wait for PyTorch to say what this machine is.
+        if not ((self.outputs.root / "runs").exists() and is_done(self.run)):
+            self._compute(on_start, on_validation)
+        if not self.computed:
+            self.run.add_name(self.job.name)
+        shutil.rmtree(self.run.checkpoint.parent, ignore_errors=True)
+        self.mirror.sync(self.run)
+        return self.run
+
+    def _compute(self, on_start: Callable[[Run], None], on_validation: Callable[[Point], None]) -> None:
+        job, data = self.job, self.bench.data(self.identity)
+        machine = Machine.probe(self.outputs.cache)
+        placement = machine.place(job)
+        run = self.run = self.identity.run_in(self.outputs, placement)
+        with self.outputs.turn(run):
+            if is_done(run):
+                return
+            from illposed.lab.training import engine
+
+            notes = [*data.notes, *job.model.notes, *filter(None, [job.budget_note])]
+            self.bench.say_once([f"{job.method.name} on {placement.device}, {placement.precision}", *notes])
+            module = engine.build(job, data)
+            self.identity.code.confirm()
+            self.run = stand_in(run) if is_forced(run) else run
+            with interrupts.deferred(), self._recording_failure():
+                self._begin(provenance(self.run, self.identity, machine, placement))
+                on_start(run)
+                if job.trains:
+                    self._sync()
+                hooks = engine.Hooks(lambda: self._confirm(data), self._sync, on_validation)
+                result, scores = engine.compute(job, module, data, placement, self.run, hooks)
+                self._store(module, data, scores, result | _described(notes))
+                if self.run != run:
+                    swap_in(self.run, run)
+                    log.info("Replaced the earlier record of run %s.", run.id)
+                self.run, self.computed = run, True
+
+    def _begin(self, origin: dict[str, Any]) -> None:
+        for folder in (self.run.folder, self.run.checkpoint.parent, self.run.model, self.run.folder / "figures"):
+            remove_abandoned_drafts(folder)
+        keep_listings(self.outputs, self.identity)
+        self.run.begin(self.job.resolved(), origin)
+        self.run.add_name(self.job.name)
+        keep_source(self.run, self.identity)
+
+    def _confirm(self, data: "Data") -> None:
+        """Before a checkpoint or a result is stored: that it comes from the code and the files that its id names."""
+        self.identity.code.confirm()
+        # A model reads its own inputs when it likes, and each further process reads the data for itself.
+        if (
+            data.reads_late
+            or self.job.trainer.devices > 1
+            or any(key.startswith("model.") for key in self.identity.inputs)
+        ):
+            self.identity.confirm_inputs()
+        keep_source(self.run, self.identity)
+
+    def _sync(self) -> None:
+        if self.run == self.outputs.run(self.run.id):  # until a forced run is whole, MLflow shows the old one
+            self.mirror.sync(self.run)
+
+    def _store(self, module: "Learner", data: "Data", scores: "pd.DataFrame", result: dict[str, Any]) -> None:
+        from illposed.lab.pyfunc import describe_for_mlflow
+        from illposed.lab.reports.figures import save_figures, training_figures
+
+        run = self.run
+        module.eval().save(run.model)
+        describe_for_mlflow(run.model)
+        if self.job.tests:
+            with (run.folder / "scores.parquet").open("wb") as file:
+                scores.to_parquet(file, index=False)
+            save_figures({**module.figures(data, scores), **training_figures(run, result)}, run.folder / "figures")
+        self._confirm(data)
+        run.finish(result)
+
+    @contextmanager
+    def _recording_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if (self.run.folder / "provenance.json").exists() and not self.run.is_finished:
+                mark_failed(self.run, error)
+                self._sync()
+            raise
+
+
+def _described(notes: list[str]) -> dict[str, Any]:
+    caveats = [{"kind": note.kind, "text": readable(note)} for note in notes if isinstance(note, Caveat)]
+    return {"notes": list(map(readable, notes)), "caveats": caveats}
+
+
+def mark_failed(record: Record, error: BaseException) -> None:
+    record.set_status("failed", cause=cause_of(error), interrupted=not isinstance(error, Exception))
+    if isinstance(error, Exception):
+        keep_traceback(record.folder / TRACEBACK, error)
+
+
+def keep_traceback(file: Path, error: BaseException) -> None:
+    with suppress(OSError):  # the disk may be what failed
+        write_text(file, without_credentials("".join(traceback.format_exception(error))))
+
+
+def cause_of(error: BaseException) -> str:
+    if not isinstance(error, Exception):
+        return "stopped by a signal"
+    cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+    return readable(without_credentials(cause))
