@@ -1,19 +1,20 @@
 # A small residual U-Net on small crops, for budgets of minutes. n2n/paper explains the keys.
-defaults:
-  - /model/n2n/paper@_here_
-  - _self_
-
+_target_: illposed.n2n.config.DenoiserConfig
 steps: 15000
 embedded_steps: 800
 network: residual
 widths: [32, 48, 48]
+blocks: null
+bias: false
 crop: 32
 batch_size: 8
 flips: true
+loss: auto
 balance: 1.0e-3
 l0_end: 0.2
 l0_fall: 0.25
 l0_epsilon: 0.01
+tone_map: input
 learning_rate: 2.0e-3
 muon: 2.5
 muon_decay: 0.03

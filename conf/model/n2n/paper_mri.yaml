@@ -1,11 +1,26 @@
 # The authors' MRI recipe: 300 epochs of 5,000 slices.
-defaults:
-  - /model/n2n/paper@_here_
-  - _self_
-
+_target_: illposed.n2n.config.DenoiserConfig
 steps: 93750
+embedded_steps: 20
+network: paper
+widths: null
+blocks: null
+bias: false
+crop: 256
 batch_size: 16
+flips: false
+loss: auto
+balance: null
+l0_end: 0.0
+l0_fall: 1.0
+l0_epsilon: 1.0e-8
+tone_map: input
 learning_rate: 1.0e-3
+muon: null
+muon_decay: 0.0
 warmup: 0.0333
 rampdown: 0.1
 ramp: gaussian
+gradient_clip: null
+views: 1
+faithful: false

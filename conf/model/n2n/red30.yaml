@@ -1,7 +1,26 @@
 # The network of the paper's Gaussian columns. It is about ten times slower than the U-Net.
-defaults:
-  - /model/n2n/paper@_here_
-  - _self_
-
-network: red30
+_target_: illposed.n2n.config.DenoiserConfig
+steps: 300000
 embedded_steps: 1
+network: red30
+widths: null
+blocks: null
+bias: false
+crop: 256
+batch_size: 4
+flips: false
+loss: auto
+balance: null
+l0_end: 0.0
+l0_fall: 1.0
+l0_epsilon: 1.0e-8
+tone_map: input
+learning_rate: 3.0e-4
+muon: null
+muon_decay: 0.0
+warmup: 0.0
+rampdown: 0.3
+ramp: cosine_squared
+gradient_clip: null
+views: 1
+faithful: false

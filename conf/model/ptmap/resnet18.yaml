@@ -1,5 +1,14 @@
-defaults:
-  - /model/ptmap/resnet12@_here_
-  - _self_
-
+_target_: illposed.ptmap.config.TrainingConfig
+steps: 60000
+embedded_steps: null
 architecture: resnet18
+width: 64
+batch_size: 128
+optimiser: sgd
+learning_rate: 0.1
+schedule: cosine
+weight_decay: 5.0e-4
+rotation: 0.5
+mixup_from: 0.0
+least_area: 0.3
+jitter: 0.4

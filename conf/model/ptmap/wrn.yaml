@@ -1,13 +1,15 @@
 # WRN-28-10 by S2M2's recipe: 400 epochs of CIFAR-FS with the rotation loss, and 100 more with mixup too.
-defaults:
-  - /model/ptmap/resnet12@_here_
-  - _self_
-
+_target_: illposed.ptmap.config.TrainingConfig
 steps: 150000
+embedded_steps: null
 architecture: wrn28
+width: 64
+batch_size: 128
 optimiser: adam
 learning_rate: 1.0e-3
 schedule: constant
 weight_decay: 0.0
+rotation: 0.5
 mixup_from: 0.8
 least_area: 0.08
+jitter: 0.4

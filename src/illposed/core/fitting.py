@@ -1,6 +1,5 @@
 """Training from Python, with no Hydra, MLflow or run record."""
 
-import importlib
 from typing import Any
 
 import pytorch_lightning as pl
@@ -11,23 +10,17 @@ from pytorch_lightning.utilities.seed import isolate_rng
 from illposed.core.errors import UserError, suggestion
 from illposed.core.io.places import CONF
 from illposed.core.learner import Data, Learner, quiet_lightning
+from illposed.core.parts import locate
 from illposed.core.protocol import DataConfig, ModelConfig, TrainedModelConfig
 
 
 def recipe(name: str, **changes: Any) -> ModelConfig:
     """A built-in model, such as n2n/best, with any of its keys changed."""
-    keys = _keys(name) | changes
-    module, _, schema = keys.pop("_target_").rpartition(".")
-    return getattr(importlib.import_module(module), schema).model_validate(keys)
-
-
-def _keys(name: str) -> dict[str, Any]:
     files = {f"{file.parent.name}/{file.stem}": file for file in CONF.glob("model/*/*.yaml")}
     if name not in files:
         raise UserError(f"There is no model {name!r}. {suggestion(name, files)}")
-    keys = yaml.safe_load(files[name].read_bytes())
-    parent = keys.pop("defaults", [None])[0]
-    return (_keys(parent.removeprefix("/model/").removesuffix("@_here_")) if parent else {}) | keys
+    keys = yaml.safe_load(files[name].read_bytes()) | changes  # each recipe is whole in its file: nothing is composed
+    return locate(keys.pop("_target_")).model_validate(keys)
 
 
 @quiet_lightning()

@@ -7,9 +7,10 @@ import itertools
 import logging
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ import torch
 from pytorch_lightning.callbacks import Timer
 from pytorch_lightning.utilities import move_data_to_device
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
+from torch.utils.data import DataLoader
 
 from illposed.core.errors import UserError
 from illposed.core.precision import full_precision
@@ -29,12 +31,13 @@ if TYPE_CHECKING:
     from illposed.core.protocol import Figures
 
 Scores = dict[str, Any]
+FRESH_OBJECTIVE = "val/objective"  # the latest headline metric, signed so that lower is better
 
 
 class Data(pl.LightningDataModule):
-    """A training set, and batches of validation and test items.
+    """A training set, and batches of validation and test items. Each may be an ordinary DataLoader.
 
-    The whole training set stays on the device and is the "batch" of every step. The module draws from it by step
+    Any other training set stays whole on the device, and is the "batch" of every step. The module draws from it by step
     number, so a resumed run needs no loader state, and no time goes on collating or copying.
     """
 
@@ -47,11 +50,14 @@ class Data(pl.LightningDataModule):
 
     def train_dataloader(self) -> Iterable[Any]:
         assert self.trainer is not None
+        if isinstance(self.train, DataLoader):
+            return self.train
         return itertools.repeat(move_data_to_device(self.train, self.trainer.strategy.root_device))
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         assert self.trainer is not None
-        return batch if self.trainer.training else move_data_to_device(batch, device)
+        is_there = self.trainer.training and not isinstance(self.train, DataLoader)
+        return batch if is_there else move_data_to_device(batch, device)
 
     # Lightning would take a list of batches for a list of loaders.
     def val_dataloader(self) -> Iterable[Any]:
@@ -73,6 +79,14 @@ class _Batches:
 
 
 class Learner(pl.LightningModule, ABC):
+    """A LightningModule that scores each test item, and can save itself."""
+
+    # Set by the config that built this module, from `ModelConfig.described`. `save` puts it in the manifest, so that
+    # the model can be built again. A module that was made by hand has none.
+    recipe: Mapping[str, Any] = MappingProxyType({})
+    # The user's `metric(truth, prediction)` functions, by name. Set before testing.
+    own_metrics: Mapping[str, Callable[..., Any]] = MappingProxyType({})
+
     @abstractmethod
     def score(self, batch: Any) -> Scores:
         """Columns with one entry for each item: `item`, `group` where items are not independent, and the scores."""
@@ -84,9 +98,35 @@ class Learner(pl.LightningModule, ABC):
         """How many optimiser steps one `training_step` takes, under a budget of `max_steps` (-1 for none)."""
         return 1
 
+    def own_scores(self, truth: np.ndarray, prediction: np.ndarray) -> dict[str, float]:
+        """One item's value of each of the user's metrics, to be added to its scores."""
+        return {
+            name: float(np.mean(np.asarray(metric(truth, prediction)))) for name, metric in self.own_metrics.items()
+        }
+
+    def draw_number(self, step: int) -> int:
+        """Which random batch to draw for this step. Under Lightning's `overfit_batches`, the first few come again."""
+        repeated = self.trainer.overfit_batches  # type: ignore[attr-defined]
+        return step % int(repeated) if repeated >= 1 else step
+
     def agreed_budget(self) -> float:
-        """The budget that is spent, by the first process's clock: with their own, several would drift apart."""
-        return self.trainer.strategy.broadcast(budget_spent(self.trainer))
+        """The share of the budget that is spent. Several processes all go by the first one's clock."""
+        spent = budget_spent(self.trainer)
+        return self.trainer.strategy.broadcast(spent) if self.trainer.world_size > 1 else spent
+
+    def with_scheduler(self, optimizer: torch.optim.Optimizer, make_scheduler: Callable[..., Any] | None) -> Any:
+        """What `configure_optimizers` returns. A scheduler moves at each step; ReduceLROnPlateau, at each validation."""
+        if make_scheduler is None:
+            return optimizer
+        scheduler = make_scheduler(optimizer)
+        config: dict[str, Any] = {"scheduler": scheduler, "interval": "step"}
+        if isinstance(scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
+            config["monitor"], config["strict"] = FRESH_OBJECTIVE, False
+        return {"optimizer": optimizer, "lr_scheduler": config}
+
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        super().lr_scheduler_step(scheduler, metric)
+        self.trainer.callback_metrics.pop(FRESH_OBJECTIVE, None)  # so that each validation counts once
 
     def own_share(self, batch: torch.Tensor) -> torch.Tensor:
         """Every process draws the same batch, and learns from an equal part of it."""
@@ -143,8 +183,10 @@ def quiet_lightning() -> Iterator[None]:
 
 
 def budget_spent(trainer: pl.Trainer) -> float:
-    """From 0 to 1, by whichever of `max_steps` and `max_time` is nearer its end. Schedules follow this."""
+    """From 0 to 1, by whichever of `max_steps`, `max_epochs` and `max_time` is nearest its end."""
     shares = [trainer.global_step / trainer.max_steps if trainer.max_steps > 0 else 0.0]
+    if (trainer.max_epochs or -1) > 0 and (batches := trainer.max_epochs * trainer.num_training_batches):  # type: ignore[operator]
+        shares.append(trainer.global_step * trainer.accumulate_grad_batches / batches)
     for timer in trainer.callbacks:  # type: ignore[attr-defined]
         if isinstance(timer, Timer) and (remaining := timer.time_remaining()) is not None:
             shares.append(timer.time_elapsed() / (timer.time_elapsed() + remaining))

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from illposed.core.errors import UserError
 from illposed.core.io.files import check_format, read_json, write_json
+from illposed.core.io.places import located
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -14,6 +17,43 @@ if TYPE_CHECKING:
 FORMAT = 1
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A saved model that a new run tests or starts from, and what is known of the data that it learnt from."""
+
+    folder: Path
+    data: Mapping[str, Any] = field(default_factory=dict)  # its run's data keys; empty for a model with no run
+    digests: Mapping[str, str] = field(default_factory=dict)  # of the content of its run's inputs, by their keys
+
+
+class Catalogue(Protocol):
+    """How a method finds the models of other runs, such as a backbone, without knowing how runs are stored."""
+
+    def called(self, reference: str) -> list[Path]:
+        """The model folders of the finished runs with this folder, name or start of an id. The last named is last."""
+
+    def models(self) -> list[Path]:
+        """The model folders of all finished runs."""
+
+
+_catalogues: list[Catalogue] = []
+
+
+def use_catalogue(catalogue: Catalogue) -> None:
+    _catalogues[:] = [catalogue]
+
+
+def models_called(reference: str) -> list[Path]:
+    """A model's own folder needs no catalogue."""
+    if (located(reference) / MANIFEST).is_file():
+        return [located(reference)]
+    return [folder for catalogue in _catalogues for folder in catalogue.called(reference)]
+
+
+def all_models() -> list[Path]:
+    return [folder for catalogue in _catalogues for folder in catalogue.models()]
 
 
 def save_model(folder: Path | str, method: str, manifest: dict[str, Any], weights: dict[str, Tensor]) -> None:
