@@ -104,12 +104,13 @@ def mean_of_scores(name: str, function: Callable[..., Any], columns: Sequence[st
 class Method:
     """`metrics` gets the columns of the item scores; the first metric that it returns is the headline.
 
+    `load` reads a model's folder. It may be given by its import path, so that a schema need not import PyTorch.
     `own_metrics` turns a user's `function(truth, prediction)`, given its name and those columns, into metrics.
     """
 
     name: str
     metrics: Callable[[Sequence[str]], list[Metric]]
-    load: Callable[[Path], Predictor] | None = None
+    load: Callable[[Path], Predictor] | str | None = None
     predict_arguments: str | None = None
     own_metrics: Callable[[str, Callable[..., Any], Sequence[str]], list[Metric]] = mean_of_scores
 

@@ -4,6 +4,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from illposed.core.errors import UserError, listing
+from illposed.core.parts import locate
 from illposed.core.protocol import Method, Predictor
 from illposed.core.saved import read_manifest, refuse_own_code
 from illposed.lab.records.run import read_yaml
@@ -30,7 +31,7 @@ def load_model(folder: Path) -> Predictor:
     if method.load is None:
         raise UserError(f"The method {method.name} makes no predictions: it declares no way to load its models.")
     refuse_unmarked_own_code(folder)
-    return method.load(folder)
+    return (locate(method.load) if isinstance(method.load, str) else method.load)(folder)
 
 
 def refuse_unmarked_own_code(folder: Path) -> None:
