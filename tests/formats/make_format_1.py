@@ -21,11 +21,11 @@ import matplotlib
 import numpy as np
 import tifffile
 import torch
+from illposed.lab.outputs import Outputs
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from illposed.cli import main
-from illposed.lab.outputs import Outputs
 from illposed.n2n import exr, mri
 from illposed.water.simulation import simulate
 

@@ -115,7 +115,7 @@ class Learner(pl.LightningModule, ABC):
         return self.trainer.strategy.broadcast(spent) if self.trainer.world_size > 1 else spent
 
     def with_scheduler(self, optimizer: torch.optim.Optimizer, make_scheduler: Callable[..., Any] | None) -> Any:
-        """What `configure_optimizers` returns. A scheduler moves at each step; ReduceLROnPlateau, at each validation."""
+        """For `configure_optimizers`. A scheduler moves at each step, and ReduceLROnPlateau at each validation."""
         if make_scheduler is None:
             return optimizer
         scheduler = make_scheduler(optimizer)

@@ -11,10 +11,12 @@ from filelock import FileLock, Timeout
 
 from illposed.core.errors import UserError, listing, suggestion
 from illposed.core.io.places import located, outputs_root
+from illposed.core.saved import use_catalogue
 from illposed.lab.records.run import Record, Run
 from illposed.lab.records.sweep import Sweep
 
 log = logging.getLogger(__name__)
+SHORTEST_ID = 4  # characters. A shorter word is more likely the name of something else
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,9 @@ class Outputs:
 
     @classmethod
     def from_environment(cls) -> Self:
-        return cls(outputs_root())
+        """The folder in ILLPOSED_OUTPUTS, where methods too will look for the runs that a config names."""
+        use_catalogue(outputs := cls(outputs_root()))
+        return outputs
 
     @property
     def cache(self) -> Path:
@@ -61,6 +65,19 @@ class Outputs:
     def sweeps(self) -> list[Sweep]:
         sweeps = [Sweep(file.parent) for file in self.root.glob("sweeps/*/status.json")]
         return sorted(sweeps, key=lambda sweep: (sweep.folder / "provenance.json").stat().st_mtime)
+
+    def called(self, reference: str) -> list[Path]:
+        """The model folders of the finished runs with this folder, name or start of an id. The last named is last."""
+        if (run := Run(located(reference))).exists:
+            found = [run]
+        elif named := [run for run in self.runs() if reference in run.names]:
+            found = sorted(named, key=lambda run: run.names[reference])
+        else:
+            found = [run for run in self.runs() if len(reference) >= SHORTEST_ID and run.id.startswith(reference)]
+        return [run.model for run in found if run.is_finished and run.model.is_dir()]
+
+    def models(self) -> list[Path]:
+        return [run.model for run in self.runs() if run.is_finished and run.model.is_dir()]
 
     def find(self, reference: str) -> Run:
         """A sweep with one result, such as a search, stands for that run."""

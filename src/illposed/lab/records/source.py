@@ -87,7 +87,7 @@ def place_of(name: str) -> Path | None:
 
 
 def source_digest(place: Path) -> str:
-    """Of a module or a package."""
+    """The digest of a module, or of a package with the weights that ship in it."""
     files = _files_in(place)
     names = (file.relative_to(place).as_posix() for file in files)
     return digest_of(dict(zip(names, (each.digest for each in analyse(list(map(content_of, files)))), strict=True)))
@@ -95,7 +95,7 @@ def source_digest(place: Path) -> str:
 
 @functools.cache
 def _files_in(place: Path) -> list[Path]:
-    return list(place.rglob("*.py")) if place.is_dir() else [place]
+    return [*place.rglob("*.py"), *place.rglob("*.safetensors")] if place.is_dir() else [place]
 
 
 @dataclass(frozen=True)
