@@ -1,96 +1,162 @@
+"""The docs are run. To try one page: scripts/test -m slow tests/test_docs.py -k tutorials/mdn"""
+
+import io
+import pkgutil
 import re
-import shlex
 import shutil
+import subprocess
+import tarfile
 from pathlib import Path
 
-import numpy as np
 import pytest
 import yaml
-from PIL import Image
 
 from illposed.lab.config.job import validate
 from illposed.lab.sweeps.space import SearchConfig, read_space
 from illposed.lab.tables.spec import TableSpec
 
-DOCS = Path(__file__).parents[1] / "docs"
+from .docs import stand_ins
+from .docs.pages import fences, first_missing
+from .docs.reader import Reader
+
+ROOT = Path(__file__).parents[1]
+PAGES = ["README.md", *sorted(file.relative_to(ROOT).as_posix() for file in ROOT.glob("docs/**/*.md"))]
+RELEASE = "0a079036fb54292d098d0eb74340b16ff0483a54"  # the commit of version 0.1.0
+RELEASED_PAGES = ["README.md"] + [
+    f"docs/{name}.md" for name in ("extending", "mdn", "mdn-results", "n2n", "n2n-results", "ptmap", "sweeps", "water")
+]
 
 
-def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+def read(page, root=ROOT):
+    return (root / page).read_text(encoding="utf-8")
 
 
-def save_images(pattern, folders, count, side=32):
-    draws = np.random.default_rng(list(pattern.encode()))
-    for folder in range(folders):
-        picture = draws.integers(200, size=(side, side, 3))
-        for number in range(count):
-            (file := Path(pattern.format(folder, number))).parent.mkdir(parents=True, exist_ok=True)
-            Image.fromarray((picture + draws.integers(55, size=picture.shape)).astype(np.uint8)).save(file)
+def has_code(page):
+    return any(fence.language in ("sh", "console", "python") for fence in fences(read(page)))
 
 
-def shortened(words):
-    """The command with a tiny budget."""
-    line = " ".join(words)
-    if words[0] not in ("run", "table") or line == "table":
-        return words
-    if "ptmap" in line:
-        tiny = ["data.episodes=5", *["search.trials=2"] * ("search=" in line)]
-        tiny += ["data.image_size=56"] * ("dinov2" in line)
-        tiny += ["model.width=2", "trainer.max_steps=2"] * ("ptmap/backbone" in line)
-    else:
-        tiny = ["trainer.max_steps=3"]
-        tiny += ["data.scenes=2", "data.references=2", "data.side=16", "data.reference_samples=4"] * ("renders" in line)
-    replaced = ("trainer.max_time", *(each.partition("=")[0] for each in tiny))
-    return [*(word for word in words if not word.startswith(replaced)), *tiny]
+@pytest.fixture
+def outputs_name():
+    return "outputs"
+
+
+@pytest.fixture(scope="session")
+def made_up(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stand-ins")
+    stand_ins.write_own_files(folder / "own")
+    stand_ins.write_named_sets(folder / "named")
+    return folder
+
+
+@pytest.fixture
+def reader(cli, monkeypatch):
+    reader = Reader(cli, monkeypatch)
+    yield reader
+    reader.forget_own_modules()
+
+
+@pytest.fixture
+def follow(reader, made_up, monkeypatch):
+    """Follows a page. A tutorial starts in an empty folder, and any other page among the stand-ins."""
+
+    def follow(page, root=ROOT):
+        monkeypatch.setenv("ILLPOSED_DATA", str(made_up / "named"))
+        if "tutorials/" not in page:
+            shutil.copytree(made_up / "own", reader.folder, dirs_exist_ok=True)
+            shutil.copytree(root / "examples", "examples")
+            monkeypatch.syspath_prepend(reader.folder / "examples" / "deblur")  # in place of `pip install`
+        reader.follow(read(page, root))
+        return reader.namespace
+
+    return follow
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    """A folder with the docs and examples of version 0.1.0."""
+    command = ["git", "archive", RELEASE, "README.md", "docs", "examples"]
+    archive = shutil.which("git") and subprocess.run(command, cwd=ROOT, capture_output=True, check=False).stdout
+    if not archive:
+        pytest.skip("needs the git history, back to version 0.1.0")
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        for member in filter(tarfile.TarInfo.isfile, files):
+            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / member.name).write_bytes(files.extractfile(member).read())
+    return folder
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["../README.md", *sorted(file.name for file in DOCS.glob("*.md"))])
-def test_the_commands_run(cli, lakes, clusters, real_data, monkeypatch, page):
-    """On stand-ins for the user's files and the named sets. Those for Slurm have tests of their own."""
-    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    commands = [
-        shlex.split(line, comments=True)[1:] for line in lines if re.match("illposed (?!.*slurm|--install)", line)
-    ]
-    if not commands:
-        pytest.skip("the page shows no command")
-    for part in ("base", "val", "novel"):
-        save_images(f"named data/cifar_fs/{part}/{part}{{}}/{{}}.png", 5, 20)
-    for folder in ("labelled", "unlabelled", "scenes", "noisy", "photos"):
-        save_images(f"{folder}/{{}}/{{}}.png", 2, 2)
-    save_images("class_folders/{}/{}.png", 5, 16)
-    shutil.copy(lakes, "new.csv")
-    shutil.copy(clusters, "features.npz")
-    stand_ins = {"examples": DOCS.parent / "examples", "scene.nc": real_data / "water/scenes/polymer_msi_15x15.nc"}
-    stand_ins |= {"named data/gloria": real_data / "water/gloria", "named data/ixi": real_data / "images/ixi"}
-    stand_ins |= {"scene.tif": real_data / "water/scenes/harsha_msi_20160808.tif"}
-    named = {word.rpartition("=")[2] for words in commands for word in words}
-    for name, file in (stand_ins | {file.name: file for file in real_data.rglob("*") if file.name in named}).items():
-        if not Path(name).exists():
-            Path(name).symlink_to(file)
-    monkeypatch.syspath_prepend(DOCS.parent / "examples" / "deblur")
-    for words in commands:
-        finished = cli(*shortened(words))
-        assert finished.code == 0, (words, finished.err)
+@pytest.mark.parametrize("page", list(filter(has_code, PAGES)))
+def test_a_page_does_what_it_says(follow, page):
+    follow(page)
 
 
-def run_python(page):
-    exec("\n".join(blocks(page, "python")), names := {"__name__": __name__})
-    return names
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [page.removeprefix("docs/").removesuffix(".md") for page in RELEASED_PAGES])
+def test_a_released_page_still_works(follow, release, name):
+    defined = follow("README.md" if name == "README" else f"docs/{name}.md", release)
+    if name == "mdn":
+        assert defined["estimates"].Chla_estimate.gt(0).sum() == 150
+    elif name == "n2n":
+        assert defined["denoised"].mean() == pytest.approx(30, rel=0.02)
+    elif name == "ptmap":
+        assert defined["labels"].tolist() == ["dog", "cat"]
+        assert defined["losses"][-1] < 0.2 * defined["losses"][0]
 
 
-@pytest.mark.usefixtures("outputs")
-def test_the_python_examples_run(lakes):
-    shutil.copy(lakes, "new.csv")
-    assert run_python("mdn.md")["estimates"].Chla_estimate.gt(0).sum() == 150
-    save_images("scenes/{}/{}.png", 2, 3)
-    assert run_python("n2n.md")["denoised"].mean() == pytest.approx(30, rel=0.02)
-    few_shot = run_python("ptmap.md")
-    assert few_shot["labels"].tolist() == ["dog", "cat"]
-    assert few_shot["losses"][-1] < 0.2 * few_shot["losses"][0]
+def names_in(root):
+    """The dotted names in the pages' prose, less an entry-point group and an MLflow tag that look like them."""
+    text = "".join(read(file, root) for file in [root / "README.md", *root.glob("docs/**/*.md")])
+    return set(re.findall(r"`(illposed(?:\.\w+)+)(?:\([^`]*\))?`", text)) - {"illposed.methods"}
 
 
-def test_the_yaml_examples_are_valid():
-    search, table = map(yaml.safe_load, blocks("sweeps.md", "yaml"))
-    assert len(read_space(validate(SearchConfig, search, "search").space)) == 3
-    assert validate(TableSpec, table, "table").rows[1].search == "ptmap/beta"
+def test_the_names_in_the_docs_exist():
+    for name in names_in(ROOT):
+        pkgutil.resolve_name(name)
+
+
+def test_the_names_in_the_released_docs_still_exist(release):
+    for name in names_in(release):
+        pkgutil.resolve_name(name)
+
+
+def test_the_searches_and_tables_in_the_docs_are_valid():
+    shown = [yaml.safe_load(each.text) for page in PAGES for each in fences(read(page)) if each.language == "yaml"]
+    searches = [each for each in shown if "space" in each]
+    tables = [each for each in shown if "rows" in each]
+    assert searches and tables
+    for search in searches:
+        assert read_space(validate(SearchConfig, search, "search").space)
+    for table in tables:
+        assert validate(TableSpec, table, "table").rows
+
+
+@pytest.mark.parametrize(
+    ("shown", "missing"),
+    [
+        (["psnr 29.1 ± 0.4", "...", "outputs/runs/0123456789ab"], None),
+        (["psnr ... dB", "─────", ".../runs/ffffffffffff"], None),
+        (["outputs/runs/0123456789ab", "psnr 29.1"], "psnr 29.1"),
+        (["ssim 0.9"], "ssim 0.9"),
+        (["psnr 29.1 ± 0.4 %"], "psnr 29.1 ± 0.4 %"),
+    ],
+)
+def test_only_numbers_ids_and_dots_may_differ_from_the_real_output(shown, missing):
+    printed = "psnr    -1,031.25 ± 3 dB\nssim nan\n──\n/home/me/outputs/runs/4be1c0de77aa\n"
+    assert first_missing(shown, printed) == missing
+
+
+@pytest.mark.parametrize(
+    ("page", "complaint"),
+    [
+        ('```yaml title="a/b.yaml"\nfive\n```\n```console\n$ cat a/b.yaml\nsix\n```', "not printed"),
+        ("```console\n$ cat absent\n```", "exited with 1"),
+        ("```console\n$ echo error: none\nerror: none\n```", "exited with 0"),
+        ("```sh\nillposed predict absent new.csv -o out.csv\n```", "exited with 1"),
+        ("```python\nfive = 5\n```\n```python\nassert five == 6, 'not six'\n```", "not six"),
+    ],
+)
+def test_a_page_that_is_wrong_fails(reader, page, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        reader.follow(page)
