@@ -1,88 +1,90 @@
-"""A study's history, the importance of each key, and a contour of the first two."""
+"""Optuna's plots of a search: its history, the importance of each key, a contour and the Pareto front."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
+import matplotlib
 import optuna
-from optuna.trial import FrozenTrial, TrialState
-from scipy.interpolate import RBFInterpolator
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from optuna.distributions import CategoricalDistribution
+from optuna.trial import FrozenTrial, TrialState, create_trial
+from optuna.visualization import matplotlib as plots
 
-from illposed.core.plotting import BLUE, GREY, ORANGE, panels, plain
+from illposed.core.plotting import label_logarithms, plain
 from illposed.core.protocol import Figures
-from illposed.lab.sweeps.space import Choices, Range, Space
+from illposed.lab.sweeps.space import Space
 
-FEWEST_TRIALS = 4
-SIZE = (4.4, 3.4)
+FEWEST_TRIALS = 4  # for importances and a contour
+SIZE = (5.6, 3.8)  # inches
 
 
 def study_figures(study: optuna.Study, space: Space, names: list[str]) -> Figures:
-    trials = study.get_trials(states=[TrialState.COMPLETE])
-    values = np.array([trial.values[0] for trial in trials])
-    maximises = study.directions[0] == optuna.study.StudyDirection.MAXIMIZE
-    wanted = ["history", *["front"] * (len(names) > 1)]
-    if len(trials) >= FEWEST_TRIALS and np.ptp(values):
-        wanted += ["importances", *["contour"] * (len(space) > 1)]
-    figures = {name: panels(1, 1, SIZE)[0] for name in wanted}
-    axes = {name: figure.axes[0] for name, figure in figures.items()}
-
-    numbers = [trial.number for trial in trials]
-    axes["history"].scatter(numbers, values, s=14, color=BLUE)
-    axes["history"].step(
-        numbers, (np.maximum if maximises else np.minimum).accumulate(values), where="post", color=ORANGE
-    )
-    axes["history"].set(title="History", xlabel="trial", ylabel=plain(names[0]))
-    if "front" in axes:
-        for shown, colour in ((trials, GREY), (study.best_trials, ORANGE)):
-            axes["front"].scatter(
-                [each.values[1] for each in shown], [each.values[0] for each in shown], s=14, color=colour
+    """The plots that this study has enough trials for. `names` are its objectives, of which the first is plotted."""
+    complete = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+    varied = [plain(key) for key in space if len({trial.params.get(key) for trial in complete}) > 1]
+    labels = [plain(name) for name in names]
+    with _pyplot_isolated():
+        # Optuna knows which end of the scale is good only in a study that has one objective.
+        first = _first_objective_of(study)
+        axes = {"history": plots.plot_optimization_history(first, target_name=labels[0])}
+        if len(names) > 1:
+            axes["front"] = plots.plot_pareto_front(
+                study, targets=lambda trial: (trial.values[1], trial.values[0]), target_names=[labels[1], labels[0]]
             )
-        axes["front"].set(title="The Pareto front", xlabel=plain(names[1]), ylabel=plain(names[0]))
-    if "importances" in axes:
-        with warnings.catch_warnings(action="ignore"):  # Optuna reminds us that it takes a low target to be good
-            shares = optuna.importance.get_param_importances(
-                study, target=lambda each: each.values[0] * (-1 if maximises else 1)
-            )
-        axes["importances"].barh([plain(key) for key in shares][::-1], list(shares.values())[::-1], color=BLUE)
-        axes["importances"].set(title="Importance", xlabel="share")
-    if "contour" in axes:
-        _contour(axes["contour"], trials, dict(list(space.items())[:2]), values, maximises, names[0])
-    return figures
+        if varied and len(complete) >= FEWEST_TRIALS and len({trial.values[0] for trial in complete}) > 1:
+            axes["importances"] = plots.plot_param_importances(first, target_name=labels[0])
+            if len(varied) > 1:
+                axes["contour"] = plots.plot_contour(first, varied[:2], target_name=labels[0])
+        return {name: _figure_of(panel) for name, panel in axes.items()}
 
 
-def _contour(
-    panel: Any, trials: list[FrozenTrial], space: Space, values: np.ndarray, maximises: bool, name: str
-) -> None:
-    """Smoothed, because the other keys vary from trial to trial as well. The worst tenth would take all the colours."""
-    points = np.array([[_to_unit(axis, trial.params[key]) for key, axis in space.items()] for trial in trials])
-    values = np.maximum(values, np.quantile(values, 0.1)) if maximises else np.minimum(values, np.quantile(values, 0.9))
-    grid = np.stack(np.meshgrid(*[np.linspace(0, 1, 50)] * 2), axis=-1)
-    surface = RBFInterpolator(points, values, kernel="linear", smoothing=0.05)(grid.reshape(-1, 2)).reshape(50, 50)
-    filled = panel.contourf(
-        grid[..., 0], grid[..., 1], surface, levels=12, cmap="viridis" if maximises else "viridis_r"
-    )
-    panel.figure.colorbar(filled, label=plain(name))
-    panel.scatter(*points.T, s=12, color="white", edgecolors="black", linewidths=0.5, clip_on=False)
-    panel.scatter(
-        *points[values.argmax() if maximises else values.argmin()],
-        s=120,
-        marker="*",
-        color=ORANGE,
-        edgecolors="black",
-        clip_on=False,
-    )
-    for side, (key, axis) in zip((panel.xaxis, panel.yaxis), space.items(), strict=True):
-        ticks = axis.grid(5)
-        side.set_ticks(
-            [_to_unit(axis, tick) for tick in ticks],
-            [f"{tick:.3g}" if isinstance(tick, float) else plain(str(tick)) for tick in ticks],
-        )
-        side.set_label_text(plain(key))
-    panel.set_title("Trials, and the best")
+@contextmanager
+def _pyplot_isolated() -> Iterator[None]:
+    """Optuna draws through pyplot and sets a style. This opens no window, and leaves a notebook's pyplot as it was."""
+    backend, open_before = matplotlib.get_backend(), set(pyplot.get_fignums())
+    settings = {"interactive": False, "figure.figsize": SIZE, "figure.dpi": 110, "figure.constrained_layout.use": True}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+        pyplot.switch_backend("agg")
+        try:
+            yield
+        finally:
+            for number in set(pyplot.get_fignums()) - open_before:
+                pyplot.close(number)  # pyplot forgets it, and it can still be saved
+            pyplot.switch_backend(backend)
 
 
-def _to_unit(axis: Choices | Range, value: Any) -> float:
-    if isinstance(axis, Choices):
-        return (axis.choices.index(value) + 0.5) / len(axis.choices)
-    low, own, high = np.log([axis.low, value, axis.high]) if axis.log else (axis.low, value, axis.high)
-    return (own - low) / (high - low)
+def _first_objective_of(study: optuna.Study) -> optuna.Study:
+    copy = optuna.create_study(direction=study.directions[0])
+    copy.add_trials(map(_trial_to_plot, study.get_trials(deepcopy=False)))
+    return copy
+
+
+def _trial_to_plot(trial: FrozenTrial) -> FrozenTrial:
+    """The trial, with its keys and choices escaped so that matplotlib does not read them as mathematics."""
+    if trial.state != TrialState.COMPLETE:
+        return create_trial(state=TrialState.FAIL)  # it keeps the later trials' numbers right
+    distributions = {
+        plain(key): CategoricalDistribution([_label(choice) for choice in each.choices])
+        if isinstance(each, CategoricalDistribution)
+        else each
+        for key, each in trial.distributions.items()
+    }
+    params = {plain(key): _label(value) for key, value in trial.params.items()}
+    return create_trial(value=trial.values[0], params=params, distributions=distributions)
+
+
+def _label(choice: Any) -> Any:
+    if choice is None:
+        return "null"  # Optuna would take None for a missing value
+    return plain(choice) if isinstance(choice, str) else choice
+
+
+def _figure_of(panel: Any) -> Figure:
+    for axis in (panel.xaxis, panel.yaxis):
+        if axis.get_scale() == "log":
+            label_logarithms(axis)
+    return panel.figure
