@@ -1,4 +1,4 @@
-"""`illposed clean`: what takes up room, and deleting it."""
+"""`illposed clean`: finding the runs and caches that are no longer of use, and deleting them."""
 
 import shutil
 from contextlib import suppress
@@ -21,6 +21,8 @@ CACHES = ("backbones", "features", "hydra", "machines", "progress", "source")
 
 @dataclass(frozen=True)
 class Leftover:
+    """A run's or a cache's folder that could be deleted, and why."""
+
     folder: Path
     kind: str  # failed, interrupted, stale or cache
     reason: str
@@ -42,15 +44,14 @@ def leftovers(outputs: Outputs) -> list[Leftover]:
             elif run.is_finished and (changed := _changed_since(run)):
                 found.append(Leftover(run.folder, "stale", f"{changed} has changed since"))
         except UserError:
-            continue  # what cannot be read cannot be judged
-    caches = (
-        outputs.cache / name for name in CACHES
-    )  # by name: the outputs folder may hold other things of the user's
+            continue  # a damaged record is left alone
+    # Only the caches that we know by name: the user may keep other things in that folder.
+    caches = (outputs.cache / name for name in CACHES)
     return found + [Leftover(folder, "cache", "made again when needed") for folder in caches if folder.is_dir()]
 
 
 def delete(leftover: Leftover, outputs: Outputs, mirror: Mirror) -> bool:
-    """False if it is in use, or the run has been taken up again in the meantime."""
+    """Deletes it and returns True, unless it is in use or its run has finished since it was listed."""
     if leftover.kind == "cache":
         return _empty_cache(leftover.folder)
     run = Run(leftover.folder)
@@ -69,7 +70,7 @@ def delete(leftover: Leftover, outputs: Outputs, mirror: Mirror) -> bool:
 
 
 def _empty_cache(folder: Path) -> bool:
-    """An entry goes only under its own lock, which whoever is making or reading it holds."""
+    """Deletes each entry whose lock is free, and so is not being written or read. Returns whether that was all."""
     is_emptied = True
     for entry in sorted(folder.iterdir()):
         if entry.suffix == ".lock":
@@ -94,12 +95,12 @@ def _empty_cache(folder: Path) -> bool:
 
 
 def _changed_since(run: Run) -> str | None:
-    """Our own code, or an input file, that no longer is what the run had: its command would now make another run."""
-    origin = run.provenance
-    for name, digest in origin["source"].items():
+    """Names a part of illposed's code, or an input file, that has changed since the run; or None if none has."""
+    provenance = run.provenance
+    for name, digest in provenance["source"].items():
         if (place := place_of(name)) and (not place.exists() or source_digest(place) != digest):
             return f"the code of {name}"
-    for key, digest in origin["data"].items():
+    for key, digest in provenance["data"].items():
         path = Path(run.config["data"].get(key) or ".")
         if path.is_file() and file_digest(path) != digest:
             return path.name

@@ -19,13 +19,16 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class NamedSet:
+    """A public data set, kept in a folder of its name under ILLPOSED_DATA. docs/data.md lists them."""
+
     name: str
     downloads: Mapping[str, str | None]  # each address with its checksum, such as md5:..., where one is published
-    prepare: Callable[[list[Path], Path], None] | None  # from the downloads into an empty folder
+    prepare: Callable[[list[Path], Path], None] | None  # unpacks the downloaded files into an empty folder
     counts: Mapping[str, int]  # how many files each pattern matches once it is prepared
-    layout: str
+    layout: str  # what the folder should hold, in words, for error messages
 
     def folder(self) -> Path:
+        """The folder of the prepared set, which is downloaded first if it is not there."""
         folder = data_root() / self.name
         if not folder.exists():
             folder.parent.mkdir(parents=True, exist_ok=True)

@@ -19,12 +19,19 @@ _guard: ContextVar[Guard] = ContextVar("guard", default=lambda paths: None)
 
 
 def guarded_by(guard: Guard) -> AbstractContextManager[None]:
-    """How the command line, which knows what runs have read, protects those files from a method, which does not."""
+    """Inside the block, `check_outputs` also calls `guard`.
+
+    The command line knows which files runs have read, and a method does not. This lets it protect those files from what
+    the method writes.
+    """
     return set_within(_guard, guard)
 
 
 def settled(typed: str | Path) -> Path:
-    """Absolute, and with no `..`: behind a folder that is yet to be made, that would hide a file which is there."""
+    """The absolute path with any `..` resolved.
+
+    Left in place, `new/../data.csv` would seem not to exist until `new` is made, and would then overwrite `data.csv`.
+    """
     path = located(typed)
     if ".." not in path.parts:
         return path
@@ -32,7 +39,7 @@ def settled(typed: str | Path) -> Path:
 
 
 def destination(typed: str | Path, name_in_folder: str, endings: Collection[str] = ()) -> Path:
-    """The file that `-o` stands for. A folder, or a name that ends in a slash, gets a file inside it."""
+    """The file that `-o` stands for. For a folder, or a name that ends in a slash, it is `name_in_folder` inside it."""
     path = settled(typed)
     if path.is_dir() or str(typed).endswith(("/", "\\")):
         path /= name_in_folder
@@ -54,9 +61,9 @@ def check_outputs(paths: Sequence[Path], sources: Iterable[Path] = ()) -> None:
     paths = list(map(settled, paths))
     if twice := [path for path, count in Counter(paths).items() if count > 1]:
         raise UserError(f"Two inputs would both be written to {twice[0]}. Rename one of them.")
-    for above in {above for folder in {path.parent for path in paths} for above in (folder, *folder.parents)}:
-        if not above.is_dir() and (above.exists() or above.is_symlink()):
-            raise UserError(f"{above} is no folder, so nothing can be written in it. Give -o another place.")
+    for ancestor in {ancestor for folder in {path.parent for path in paths} for ancestor in (folder, *folder.parents)}:
+        if not ancestor.is_dir() and (ancestor.exists() or ancestor.is_symlink()):
+            raise UserError(f"{ancestor} is no folder, so nothing can be written in it. Give -o another place.")
     read = {inode_of(source) for source in sources}
     for path in paths:
         if path.exists() and inode_of(path) in read:
@@ -67,7 +74,7 @@ def check_outputs(paths: Sequence[Path], sources: Iterable[Path] = ()) -> None:
 
 @contextmanager
 def writing_to(paths: Iterable[Path], sources: Iterable[Path] = ()) -> Iterator[None]:
-    """Checks all of `paths` first, and afterwards says which of them were replaced."""
+    """Runs `check_outputs` before the block, and after it warns of the earlier files that were replaced."""
     check_outputs(paths := list(paths), sources)
     for folder in {path.parent for path in paths}:
         remove_abandoned_drafts(folder)
@@ -80,6 +87,6 @@ def writing_to(paths: Iterable[Path], sources: Iterable[Path] = ()) -> Iterator[
 
 
 def inode_of(path: Path) -> tuple[int, int]:
-    """Equal for every name and link of one file."""
-    facts = path.stat()
-    return facts.st_dev, facts.st_ino
+    """A file's device and inode, which are the same under each of its names and links."""
+    stat = path.stat()
+    return stat.st_dev, stat.st_ino

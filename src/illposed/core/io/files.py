@@ -1,4 +1,4 @@
-"""Listing users' folders, and writing files whole or not at all."""
+"""Listing the files in a user's folders, and writing files atomically: whole, or not at all."""
 
 import itertools
 import json
@@ -19,56 +19,66 @@ from illposed.core.io.places import outputs_root, real
 
 log = logging.getLogger(__name__)
 DRAFT = re.compile(r"\.illposed-(\d+)-[0-9a-f]{8}(?:\..*)?")
-LITTER = re.compile(
+SYSTEM_FILES = re.compile(
     rf"(?i)thumbs\.db|desktop\.ini|__macosx|__pycache__|@eadir|\$recycle\.bin|\.ds_store|\._.*|{DRAFT.pattern}"
 )
-MOST_NAMED = 200
+MAX_NAMES_IN_WARNING = 200
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp"}
 
 
 def visible_files(path: Path) -> list[Path]:
-    """The file itself, or the plain files below a folder that are not hidden, in one order on every system."""
+    """The regular files below a folder that are not hidden, in the same order on every system; or a lone file."""
     return [folder / name for folder, name, is_visible in _walk(path) if is_visible] if path.is_dir() else [path]
 
 
 def image_files(path: Path, most_in_a_folder: int | None = None) -> list[Path]:
+    """The images among `visible_files`, going by their endings. `most_in_a_folder` caps each subfolder's count."""
     if not path.is_dir():
         return [path] if path.suffix.lower() in IMAGE_SUFFIXES else []
-    endings = tuple(IMAGE_SUFFIXES)  # names are sifted as text, since making a path of each would take longer
-    images = (entry for entry in _walk(path) if entry[2] and entry[1].lower().endswith(endings))
-    folders = itertools.groupby(images, operator.itemgetter(0))
-    return [folder / name for folder, own in folders for _, name, _ in itertools.islice(own, most_in_a_folder)]
+    endings = tuple(IMAGE_SUFFIXES)  # names are filtered as strings, which is faster than making a Path of each
+    images = ((folder, name) for folder, name, visible in _walk(path) if visible and name.lower().endswith(endings))
+    by_folder = itertools.groupby(images, operator.itemgetter(0))
+    return [folder / name for _, group in by_folder for folder, name in itertools.islice(group, most_in_a_folder)]
 
 
 def name_passed_over(path: Path, used: Iterable[Path], wanted: str) -> None:
-    """Warns of all else in a folder: other types, hidden names, broken links and pipes."""
+    """Logs a warning that names the entries below `path` that are not in `used`.
+
+    Those are files of other types, hidden names, broken links and pipes. `wanted` says what is read, as in "images".
+    """
     used = set(used)
     entries = (folder / name for folder, name, _ in _walk(path)) if path.is_dir() else ()
     if others := [entry.relative_to(path) for entry in entries if entry not in used]:
-        endings = Counter(each.suffix for each in others[MOST_NAMED:])
-        names = [*map(str, others[:MOST_NAMED]), *(f"{count:,} more *{ending}" for ending, count in endings.items())]
+        endings = Counter(each.suffix for each in others[MAX_NAMES_IN_WARNING:])
+        names = [
+            *map(str, others[:MAX_NAMES_IN_WARNING]),
+            *(f"{count:,} more *{ending}" for ending, count in endings.items()),
+        ]
         log.warning("Passed over in %s, where only %s are read: %s.", path, wanted, ", ".join(names))
 
 
-def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, str, bool]]:
-    """The folder and name of every entry but what file managers leave, and whether it is a visible plain file."""
-    above = (*above, real(folder))
+def _walk(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[tuple[Path, str, bool]]:
+    """Yields (folder, name, is a visible regular file) for each entry below `folder`, less file managers' own files.
+
+    `ancestors` are the folders that lead here, by which a link that leads in a circle is noticed.
+    """
+    ancestors = (*ancestors, real(folder))
     with os.scandir(folder) as entries:
-        # Asking a link to itself what it is would raise.
+        # Links are looked at later: `is_file` raises for one that points to itself.
         kinds = sorted((each.name, not each.is_symlink() and each.is_file()) for each in entries)
     for name, is_file in kinds:
-        if LITTER.fullmatch(name):
+        if SYSTEM_FILES.fullmatch(name):
             continue
         if name.startswith(".") or is_file or not (path := folder / name).is_dir():
             yield folder, name, not name.startswith(".") and (is_file or (folder / name).is_file())
-        elif real(path) in above:  # a link that leads in a circle
+        elif real(path) in ancestors:  # a link that leads in a circle
             yield folder, name, False
-        elif real(path) != real(outputs_root()):  # our own figures are no input
-            yield from _walk(path, above)
+        elif real(path) != real(outputs_root()):  # the outputs folder may lie among the data, and is not part of them
+            yield from _walk(path, ancestors)
 
 
 def check_replaceable(path: Path) -> None:
-    """A file may take the place of a plain file, and of nothing else."""
+    """Refuses an output path at which there is a link, a folder, a pipe or a device."""
     if path.is_symlink() or (path.exists() and not path.is_file()):
         kind = "a link" if path.is_symlink() else "a folder" if path.is_dir() else "a pipe or a device"
         raise UserError(f"{path} is {kind}, and only a plain file is ever replaced. Write to another name.")
@@ -76,7 +86,7 @@ def check_replaceable(path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a hidden draft beside `path`, which takes its place only if the block succeeds."""
+    """Yields a hidden draft file to write to, which takes the place of `path` only if the block succeeds."""
     check_replaceable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".illposed-{os.getpid()}-{uuid.uuid4().hex[:8]}{path.suffix}")
@@ -95,7 +105,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def remove_abandoned_drafts(folder: Path) -> None:
-    """Those of a process that was killed outright, and so could not remove its own."""
+    """Deletes the drafts that `replacing` left in this folder because their process was killed."""
     import psutil
 
     for draft in folder.glob(".illposed-*"):
@@ -120,6 +130,7 @@ def read_json(path: Path) -> Any:
 
 
 def check_format(content: dict[str, Any], known: int, path: Path) -> None:
+    """Refuses a record or a manifest whose format is newer than `known`, the latest that this release reads."""
     if content["format"] > known:
         raise UserError(
             f"{path} has format {content['format']}, and this release reads up to {known}. Upgrade illposed."

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple, Self
 
 from illposed.core.errors import ChangedError
 
-LENGTH = 12
-SMALL = 2**18  # bytes
-SETTLED_SECONDS = 3  # file times are coarse: a file that is younger could change again and keep its time
+LENGTH = 12  # hexadecimal digits in a short digest, such as a run's id
+SMALL_FILE_BYTES = 2**18
+# File times are coarse, so a younger file could change again and keep its stamp. Its hash is not cached.
+MIN_AGE_SECONDS = 3
 
 
 class Stamp(NamedTuple):
-    """What any write to a file changes, even one that puts back its content and its time of modification."""
+    """The parts of a file's `stat` that tell whether it was written to, even if its content and mtime were restored."""
 
     inode: int
     size: int
@@ -25,12 +26,12 @@ class Stamp(NamedTuple):
 
     @classmethod
     def of(cls, path: Path) -> Self:
-        facts = path.stat()
-        return cls(facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
+        stat = path.stat()
+        return cls(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
 class Version(NamedTuple):
-    """A file, as it was when it was hashed."""
+    """A file at one moment: its stamp and the SHA-256 of its content."""
 
     path: Path
     stamp: Stamp
@@ -38,20 +39,21 @@ class Version(NamedTuple):
 
     @classmethod
     def of(cls, path: Path) -> Self:
-        """A sweep asks for every cell, so a file that has not been touched is read once in a process."""
+        """Hashes the file. The result is cached by its stamp, since every cell of a sweep asks for the same files."""
         stamp = Stamp.of(path)
-        is_settled = time.time() - max(stamp.modified, stamp.changed) / 1e9 > SETTLED_SECONDS
-        return cls(path, stamp, (_read if is_settled else _read.__wrapped__)(path, stamp))
+        is_old_enough = time.time() - max(stamp.modified, stamp.changed) / 1e9 > MIN_AGE_SECONDS
+        return cls(path, stamp, _cached_sha256(path, stamp) if is_old_enough else _sha256(path, stamp))
 
 
 def confirm_unchanged(versions: Iterable[Version]) -> None:
-    """Call this after reading the files, and before storing anything under their digests."""
+    """Raises if a file has changed since it was hashed. Call it after reading, and before storing any result."""
     for version in versions:
         if not version.path.exists() or Version.of(version.path) != version:
             raise ChangedError(f"{version.path} changed while it was in use, so no result was stored. Run it again.")
 
 
 def digest_of(value: Any) -> str:
+    """A short hash of any value that JSON can hold. The order of a dictionary's keys does not matter."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:LENGTH]
 
 
@@ -60,18 +62,23 @@ def file_digest(path: Path) -> str:
 
 
 def digests_by_name(path: Path, versions: Iterable[Version]) -> dict[str, str]:
-    """Of some of a folder's files, by their names below it. A lone file has the empty name."""
+    """Each file's digest, by its path relative to `path`. If `path` is itself the file, that name is empty."""
     depth = len(path.parts)
     return {"/".join(each.path.parts[depth:]): each.digest for each in versions}
 
 
 def content_digest(digests: dict[str, str]) -> str:
-    """Of a file's content, or of the names and contents of a folder's files."""
+    """One digest for the result of `digests_by_name`: a lone file's own, or one of a folder's names and contents."""
     return digests.get("") or hashlib.sha256(json.dumps(list(digests.items())).encode()).hexdigest()
 
 
-@functools.cache
-def _read(path: Path, stamp: Stamp) -> str:
+def _sha256(path: Path, stamp: Stamp) -> str:
     with path.open("rb", buffering=0) as file:
-        # For a small image, `file_digest`'s buffer would cost more than the hash.
-        return (hashlib.sha256(file.read()) if stamp.size < SMALL else hashlib.file_digest(file, "sha256")).hexdigest()
+        if (
+            stamp.size < SMALL_FILE_BYTES
+        ):  # the buffer that `hashlib.file_digest` allocates would cost more than the hash
+            return hashlib.sha256(file.read()).hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+_cached_sha256 = functools.cache(_sha256)

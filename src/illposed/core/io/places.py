@@ -1,4 +1,4 @@
-"""The built-in configs, the two folders that the environment names, and paths as users type them."""
+"""Where things are: the built-in configs, the outputs, the cache, the data sets, and paths that users type."""
 
 import os
 from contextvars import ContextVar
@@ -10,20 +10,22 @@ from illposed.core.errors import UserError
 
 PACKAGE = Path(__file__).parents[2]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parents[1] / "conf"  # in a wheel, or a checkout
-OTHER_CACHE: ContextVar[Path | None] = ContextVar("cache", default=None)  # for a rerun, which must find nothing
+# `illposed rerun` sets this to an empty folder, so that it reuses nothing that an earlier run cached.
+OTHER_CACHE: ContextVar[Path | None] = ContextVar("cache", default=None)
 
 
 def located(path: str | Path) -> Path:
-    """Absolute, with `~` expanded. Unlike pathlib's, this leaves a file called `~draft.csv` alone."""
+    """The absolute path, with `~` expanded. Unlike `Path.expanduser`, it accepts a file called `~draft.csv`."""
     return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
 
 
 def real(path: Path) -> Path:
-    """With every link followed. Unlike pathlib's, this does not raise at a link to itself."""
+    """The path with every link followed. Unlike `Path.resolve`, it does not raise at a link to itself."""
     return Path(os.path.realpath(path))
 
 
 def check_exists(path: Path) -> None:
+    """Refuses an input path unless there is a regular file or a folder at it."""
     if path.is_symlink() and not path.exists():
         raise UserError(f"{path} is a link that leads to no file or folder. Give the place that it should lead to.")
     if path.exists() and not (path.is_file() or path.is_dir()):

@@ -26,12 +26,16 @@ log = logging.getLogger(__name__)
 
 
 class Journal:
-    """Arrays in the order in which they were made. It only saves time, so a full disk just ends it."""
+    """A file of the arrays that have been computed so far, in order.
+
+    It only saves time, so if the disk is full the work goes on without it.
+    """
 
     def __init__(self, file: IO[bytes] | None) -> None:
         self.file = file
 
     def piece(self, compute: Callable[[], np.ndarray]) -> np.ndarray:
+        """The next array in the file or, past its end, the result of `compute`, which is then appended."""
         if self.file is None:
             return compute()
         if (start := self.file.tell()) < os.fstat(self.file.fileno()).st_size:
@@ -51,18 +55,21 @@ _job: ContextVar[Any] = ContextVar("job", default=None)
 
 
 def resumable_as(job: Any) -> AbstractContextManager[None]:
-    """`job` holds all that decides the outputs but the input files: the model, the code and the options."""
+    """Makes `each_file` resumable inside the block.
+
+    `job` is what identifies the work apart from its input files: the model, the code and the options.
+    """
     return set_within(_job, job)
 
 
 def piece(compute: Callable[[], np.ndarray]) -> np.ndarray:
-    """The next piece of the file that is being done: from its journal, or else computed."""
+    """The next strip, tile or batch of the current file: read from its journal if it is there, or else computed."""
     return journal.piece(compute) if (journal := _journal.get()) else compute()
 
 
 @contextmanager
 def journal_for(key: Any) -> Iterator[Journal]:
-    """It is kept if the block is stopped, and deleted if it ends or is refused."""
+    """Opens the journal for `key`. It is deleted after a success or a UserError, and kept after any other stop."""
     path = cache_root() / "progress" / f"{digest_of(key)}.journal"
     with ExitStack() as stack:
         try:
@@ -94,33 +101,36 @@ def each_file(
     label: str,
     also_read: Callable[[Path], Sequence[Path]] = lambda source: (),
 ) -> tuple[dict[Path, str], list[str]]:
-    """Converts each source to its output, unless that is done already. One that is refused stops no other.
+    """Calls `convert(source, output)` for each pair in `outputs` that an earlier command has not finished.
 
-    Returns what `convert` said of each source, and the refusals.
+    A UserError for one file stops no other. `label` names the progress bar, and `also_read` gives any further files
+    that a source's result depends on. Returns the summary that `convert` gave for each source, and the errors'
+    messages.
     """
-    job, said, refusals = _job.get(), dict[Path, str](), list[str]()
-    ledger = _Ledger(job and [job, str(next(iter(outputs.values())).parent)])
+    job, summaries, refusals = _job.get(), dict[Path, str](), list[str]()
+    finished = _FinishedFiles(job and [job, str(next(iter(outputs.values())).parent)])
     kept = 0
     for source, output in progress(outputs.items(), label):
         inputs = [str(source), str(output), *map(Stamp.of, [source, *also_read(source)])]
-        if (earlier := ledger.find(inputs, output)) is not None:
-            said[source], kept = earlier, kept + 1
+        if (earlier := finished.find(inputs, output)) is not None:
+            summaries[source], kept = earlier, kept + 1
             continue
         try:
-            with _in_pieces(job and [job, inputs]):
-                said[source] = convert(source, output)
-            ledger.add(inputs, output, said[source])
+            with _journalled(job and [job, inputs]):
+                summaries[source] = convert(source, output)
+            finished.add(inputs, output, summaries[source])
         except UserError as error:
             refusals.append(str(error))
     if kept:
         log.info("Kept %s of %s outputs, which an earlier command had finished.", f"{kept:,}", f"{len(outputs):,}")
     if not refusals:
-        ledger.discard()
-    return said, refusals
+        finished.discard()
+    return summaries, refusals
 
 
 @contextmanager
-def _in_pieces(key: Any) -> Iterator[None]:
+def _journalled(key: Any) -> Iterator[None]:
+    """Gives `piece` a journal inside the block, unless there is no key because the work is not resumable."""
     if not key:
         yield
         return
@@ -128,24 +138,24 @@ def _in_pieces(key: Any) -> Iterator[None]:
         yield
 
 
-class _Ledger:
-    """A line for each finished file, which counts for as long as neither its input nor its output is touched."""
+class _FinishedFiles:
+    """A log of the finished files, a line each. A line holds only while its input and its output are unchanged."""
 
     def __init__(self, key: Any) -> None:
         self.path = cache_root() / "progress" / f"{digest_of(key)}.done" if key else None
         lines = self.path.read_text(encoding="ascii").splitlines() if self.path and self.path.exists() else []
-        self.said: dict[str, str] = {}
+        self.summaries: dict[str, str] = {}
         for line in lines:
-            with suppress(ValueError):  # cut short
-                self.said |= json.loads(line)
+            with suppress(ValueError):  # a kill may have cut the last line short
+                self.summaries |= json.loads(line)
 
     def find(self, inputs: list[Any], output: Path) -> str | None:
-        return self.said.get(digest_of([inputs, Stamp.of(output)])) if output.exists() else None
+        return self.summaries.get(digest_of([inputs, Stamp.of(output)])) if output.exists() else None
 
-    def add(self, inputs: list[Any], output: Path, said: str) -> None:
+    def add(self, inputs: list[Any], output: Path, summary: str) -> None:
         if self.path:
             with suppress(OSError), self.path.open("a", encoding="ascii") as file:
-                file.write("\n" + json.dumps({digest_of([inputs, Stamp.of(output)]): said}))
+                file.write("\n" + json.dumps({digest_of([inputs, Stamp.of(output)]): summary}))
 
     def discard(self) -> None:
         if self.path:

@@ -11,7 +11,7 @@ from illposed.core.saved import WEIGHTS
 from illposed.lab.records.run import Record, Run
 
 log = logging.getLogger(__name__)
-SINCE = "ILLPOSED_FORCE_SINCE"  # in the environment, so that workers inherit it
+SINCE = "ILLPOSED_FORCE_SINCE"  # when the forced command began; in the environment, so workers inherit it
 FOLDER = "forced"
 
 
@@ -20,7 +20,10 @@ def set_force(is_forced: bool) -> None:
 
 
 def is_forced(record: Record) -> bool:
-    """Only what is older than the command, so that a run which a sweep needs twice is computed once."""
+    """Whether `--force` applies to this record.
+
+    It applies only to records that are older than the command, so a run that a sweep needs twice is computed once.
+    """
     since = os.environ.get(SINCE)
     return bool(since and record.exists and record.status["time"] < float(since))
 
@@ -30,7 +33,7 @@ def is_done(run: Run) -> bool:
 
 
 def stand_in(run: Run) -> Run:
-    """Where it is computed again. An earlier attempt that was interrupted there continues."""
+    """The folder in which a forced run is computed again. An interrupted attempt that is there will continue."""
     again = Run(run.folder.parents[1] / FOLDER / run.id)
     if again.is_finished:
         shutil.rmtree(again.folder)
@@ -38,10 +41,10 @@ def stand_in(run: Run) -> Run:
 
 
 def swap_in(again: Run, run: Run) -> None:
-    """The new record keeps the names of the old."""
+    """Replaces the record `run` with its finished stand-in `again`, which inherits its names."""
     for name in run.names.keys() - again.names.keys():
         again.add_name(name, run.names[name])
-    old, is_needed = Run(again.folder.with_suffix(".old")), _lends_weights(run, again)
+    old, is_needed = Run(again.folder.with_suffix(".old")), _old_weights_are_needed(run, again)
     shutil.rmtree(old.folder, ignore_errors=True)
     run.folder.rename(old.folder)
     again.folder.rename(run.folder)
@@ -53,8 +56,8 @@ def swap_in(again: Run, run: Run) -> None:
         shutil.rmtree(old.folder)
 
 
-def _lends_weights(run: Run, again: Run) -> bool:
-    """Whether another run has these weights as an input, as it does a backbone's, and the new ones differ."""
+def _old_weights_are_needed(run: Run, again: Run) -> bool:
+    """Whether the old record must be kept: another run used its weights, as a backbone's, and the new ones differ."""
     old, new = (file_digest(file) if (file := each.model / WEIGHTS).exists() else None for each in (run, again))
-    origins = map(read_json, run.folder.parent.glob("*/provenance.json"))
-    return old != new and any(old in origin["data"].values() for origin in origins)
+    provenances = map(read_json, run.folder.parent.glob("*/provenance.json"))
+    return old != new and any(old in provenance["data"].values() for provenance in provenances)

@@ -1,4 +1,4 @@
-"""What a Python file does, apart from its comments, docstrings and formatting; and what it imports."""
+"""A digest of a Python file's code that ignores comments, docstrings and formatting; and a list of its imports."""
 
 import ast
 import hashlib
@@ -12,7 +12,7 @@ from illposed.core.io.files import read_json, write_json
 from illposed.core.io.hashing import digest_of
 from illposed.core.io.places import cache_root
 
-OWN_VERSION = digest_of(Path(__file__).read_text(encoding="utf-8"))
+OWN_VERSION = digest_of(Path(__file__).read_text(encoding="utf-8"))  # an edit of this file invalidates the cache
 
 
 class Analysis(NamedTuple):
@@ -21,31 +21,34 @@ class Analysis(NamedTuple):
 
 
 _analyses: dict[str, Analysis] = {}  # by the hash of a file's bytes
-_stored: dict[Path, set[str]] = {}  # which of them each cache holds
+_stored: dict[Path, set[str]] = {}  # the keys of `_analyses` that each cache file holds
 
 
 def analyse(contents: list[bytes]) -> list[Analysis]:
-    """Remembered in the cache, since parsing all of a method would take a third of a repeated command's time."""
-    memory = cache_root() / "source" / f"{OWN_VERSION}.json"
-    if memory not in _stored:
-        _stored[memory] = set()
+    """The analysis of each file's content.
+
+    Results are cached on disk: parsing all of a method would take a third of a repeated command's time.
+    """
+    cache_file = cache_root() / "source" / f"{OWN_VERSION}.json"
+    if cache_file not in _stored:
+        _stored[cache_file] = set()
         with suppress(OSError, UserError):
-            remembered = read_json(memory)
-            _analyses.update({key: Analysis(*each) for key, each in remembered.items()})
-            _stored[memory] = set(remembered)
+            cached = read_json(cache_file)
+            _analyses.update({key: Analysis(*each) for key, each in cached.items()})
+            _stored[cache_file] = set(cached)
     keys = [hashlib.sha256(content).hexdigest() for content in contents]
     for key, content in zip(keys, contents, strict=True):
         if key not in _analyses:
             _analyses[key] = _analysis(content) or Analysis(key, [])
-    if not _stored[memory].issuperset(keys):
-        _stored[memory] = set(_analyses)
+    if not _stored[cache_file].issuperset(keys):
+        _stored[cache_file] = set(_analyses)
         with suppress(OSError):
-            write_json(memory, _analyses)
+            write_json(cache_file, _analyses)
     return [_analyses[key] for key in keys]
 
 
 def _analysis(content: bytes) -> Analysis | None:
-    """None for what is not Python, such as a compiled extension."""
+    """Parses one file. Returns None if it is not Python source, as for a compiled extension."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(content)
@@ -58,20 +61,20 @@ def _analysis(content: bytes) -> Analysis | None:
         elif isinstance(node, ast.ImportFrom):  # each name may be a module
             parent = "." * node.level + (f"{node.module}." if node.module else "")
             imports += [parent + alias.name for alias in node.names]
-    return Analysis(hashlib.sha256(repr(_plain(tree)).encode()).hexdigest(), list(dict.fromkeys(imports)))
+    return Analysis(hashlib.sha256(repr(_as_lists(tree)).encode()).hexdigest(), list(dict.fromkeys(imports)))
 
 
-def _plain(node: Any) -> Any:
-    """The tree as lists. Empty fields are left out, since each release of Python adds some."""
+def _as_lists(node: Any) -> Any:
+    """The syntax tree as nested lists. Empty fields are left out, since each release of Python adds some."""
     if isinstance(node, ast.Constant):
         return ascii(node.value)
     if isinstance(node, ast.AST):
-        fields = ((name, _plain(value)) for name, value in ast.iter_fields(node) if value is not None)
+        fields = ((name, _as_lists(value)) for name, value in ast.iter_fields(node) if value is not None)
         return type(node).__name__, [(name, value) for name, value in fields if value != []]
-    return [_plain(each) for each in node if not _is_prose(each)] if isinstance(node, list) else node
+    return [_as_lists(each) for each in node if not _is_docstring(each)] if isinstance(node, list) else node
 
 
-def _is_prose(node: Any) -> bool:
-    """A docstring, or the `pass` that stands in for one."""
+def _is_docstring(node: Any) -> bool:
+    """Whether a statement is a docstring, or the `pass` that would take its place."""
     is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)
     return is_text or isinstance(node, ast.Pass)

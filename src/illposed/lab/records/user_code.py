@@ -16,13 +16,13 @@ from typing import Any
 from illposed.core.io.places import PACKAGE
 
 LIBRARY_FOLDERS = ("site-packages", "dist-packages")
-MOST_OWN_FILES = 500  # in a wheel. A larger one is a library, such as a local build of PyTorch
+MOST_OWN_FILES = 500  # a local wheel with more files is taken for a library, such as a build of PyTorch
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
 @functools.cache
 def is_users(file: str) -> bool:
-    """All but Python's own, illposed's, and what was installed from an index."""
+    """Whether a module's file is the user's: not part of Python or illposed, nor installed from a package index."""
     parts = Path(file).parts
     if file.startswith(f"{PACKAGE}{os.sep}") or "hydra_plugins" in parts:
         return False
@@ -34,18 +34,25 @@ def is_users(file: str) -> bool:
 
 @functools.cache
 def _installed_from_source(folder: Path) -> set[str]:
-    """The packages that pip took from a folder, a repository or a file, whose versions say nothing of their code."""
+    """The packages in this site-packages that pip took from a folder, a repository or a file.
+
+    They count as the user's, because their code can change while their version stays the same.
+    """
     found: set[str] = set()
     for record in folder.glob("*.dist-info/direct_url.json"):
         with suppress(OSError, ValueError):
             files = PathDistribution(record.parent).files or []
             is_library_wheel = "archive_info" in json.loads(record.read_bytes()) and len(files) > MOST_OWN_FILES
-            found |= set() if is_library_wheel else {file.parts[0] for file in files}
+            if not is_library_wheel:
+                found |= {file.parts[0] for file in files}
     return found
 
 
 def modules_behind(name: str, packages: frozenset[str]) -> Iterator[tuple[str, Path]]:
-    """The user's modules that importing a dotted name would run. `packages` are theirs wherever they lie."""
+    """The names and files of the user's modules that importing a dotted name would run.
+
+    The top-level `packages` count as the user's wherever they are installed.
+    """
     spec, parts = None, name.split(".")
     for depth, part in enumerate(parts, 1):
         spec = _find(part, spec)
@@ -58,7 +65,7 @@ def modules_behind(name: str, packages: frozenset[str]) -> Iterator[tuple[str, P
 
 
 def file_of(spec: Any) -> Path:
-    """A module in a zip file counts as that whole file."""
+    """The file that holds a module. For a module in a zip archive, that is the archive."""
     return Path(getattr(spec.loader, "archive", None) or spec.origin).absolute()
 
 

@@ -1,12 +1,12 @@
-"""A section as Markdown and as LaTeX. In each, a label stays text."""
+"""A table as Markdown and as LaTeX, with the special characters in its labels escaped."""
 
 import html
 import re
 
 from illposed.lab.reports.sections import Bold, Section
 
-WIDE = 65  # characters that fit an article's line
-LATEX = {
+LINE_CHARACTERS = 65  # a table with more characters across gets a smaller font
+LATEX_ESCAPES = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -19,7 +19,7 @@ LATEX = {
     "*": "{*}",
     "\n": " ",
 }
-LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
+LATEX_ESCAPES |= {character: f"\\{character}" for character in "&%$#_{}"}
 
 
 def markdown(table: Section) -> str:
@@ -36,12 +36,12 @@ def markdown(table: Section) -> str:
 
 def latex(table: Section) -> str:
     def text(cell: str) -> str:
-        plain = cell.translate(str.maketrans(LATEX))
+        plain = cell.translate(str.maketrans(LATEX_ESCAPES))
         return rf"\textbf{{{plain}}}" if isinstance(cell, Bold) else plain
 
     header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
     width = sum(max(map(len, column)) for column in zip(table.header, *table.rows, strict=True))
-    size = r"\small" if width < WIDE else r"\scriptsize\setlength{\tabcolsep}{3pt}"
+    size = r"\small" if width < LINE_CHARACTERS else r"\scriptsize\setlength{\tabcolsep}{3pt}"
     opening = [
         r"% Needs \usepackage{booktabs}. With graphicx, it shrinks to fit the line.",
         r"\begin{table}",

@@ -1,4 +1,4 @@
-"""A piece of a report, which the terminal, a page and a document each show in their own way."""
+"""The content of a report, apart from its format: the terminal, HTML, Markdown and LaTeX each render it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,13 @@ from pathlib import Path
 
 
 class Bold(str):
-    """A cell that stands out."""
+    """The text of a table's cell that is shown in bold."""
 
 
 @dataclass(frozen=True)
 class Section:
+    """A heading over any of: a table, notes, figures, and the command that made them."""
+
     heading: str = ""
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()

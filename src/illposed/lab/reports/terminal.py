@@ -9,8 +9,8 @@ from typing import Any
 from illposed.lab.reports.sections import Bold, Section
 
 
-class _Pipe(io.FileIO):
-    """Drops what its reader no longer wants, so that `| head` stops no work."""
+class _TolerantPipe(io.FileIO):
+    """An output that discards what is written once its reader has closed, so that `| head` stops no work."""
 
     def write(self, content: Any) -> int:
         try:
@@ -20,11 +20,11 @@ class _Pipe(io.FileIO):
 
 
 def log_to_stderr() -> None:
-    """Also makes both streams UTF-8, and lets them outlast their reader."""
+    """Sends illposed's log to standard error, and makes both output streams UTF-8 and safe from a closed pipe."""
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if stream is getattr(sys, f"__{name}__") and stream and not stream.isatty():
-            pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+            pipe = io.BufferedWriter(_TolerantPipe(stream.fileno(), "w", closefd=False))
             setattr(sys, name, stream := io.TextIOWrapper(pipe, "utf-8", line_buffering=True))
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -54,5 +54,5 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         table.add_row(*(Text(cell, "bold" if isinstance(cell, Bold) else "") for cell in row))
     console = Console()
     if not console.is_terminal:
-        console.width = 10_000  # a line for each row, so that it can be searched
+        console.width = 10_000  # no wrapping, so that grep finds whole rows
     console.print(table)

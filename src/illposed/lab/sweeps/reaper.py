@@ -1,7 +1,8 @@
-"""A small process that ends a sweep's workers when the command is gone, however it went and however far they had got.
+"""A small watchdog process that ends a sweep's workers once the command is gone, even after `kill -9`.
 
-A worker that watched for itself could not do so while it is starting, or if it were never given a task. So workers
-inherit a mark in their environment, and the reaper waits on a pipe whose other end only the command holds.
+A worker cannot watch its parent while it is still starting, or if it is never given a task. So workers inherit a mark
+in their environment. The reaper waits on a pipe that only the command holds open, and when that closes it ends every
+process that has the mark.
 """
 
 import functools
@@ -15,7 +16,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 MARK = "ILLPOSED_WORKER_OF"
-GRACE_SECONDS = 2  # to save a checkpoint
+GRACE_SECONDS = 2  # how long a worker gets to save a checkpoint
 
 
 @contextmanager
@@ -30,6 +31,7 @@ def tied_to_this_process() -> Iterator[None]:
 
 @functools.cache
 def _reaper() -> tuple[str, subprocess.Popen[bytes]]:
+    """Starts the reaper, once, and returns its mark and its process."""
     mark, nowhere = uuid.uuid4().hex, subprocess.DEVNULL
     command = [sys.executable, "-P", __file__, mark]
     return mark, subprocess.Popen(
@@ -42,6 +44,7 @@ def _marked(mark: str) -> list[psutil.Process]:
 
 
 def _reap(mark: str) -> None:
+    """Waits for the command to end. Then it asks the workers to stop, and kills those that do not."""
     sys.stdin.buffer.read()
     for stop in (psutil.Process.terminate, psutil.Process.kill):
         for worker in (workers := _marked(mark)):

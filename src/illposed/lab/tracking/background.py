@@ -1,4 +1,4 @@
-"""A mirror in a process of its own, which opens MLflow while this one imports PyTorch. Each takes seconds."""
+"""Mirroring a run from a second process, which imports MLflow while this one imports PyTorch. Each takes seconds."""
 
 import sys
 from collections.abc import Iterator
@@ -12,7 +12,9 @@ from illposed.lab.tracking.mirror import Mirror
 from illposed.lab.tracking.subprocesses import Helper, Leader, helping
 
 
-class _Apart(Mirror):
+class _HelperMirror(Mirror):
+    """A mirror that leaves the copying to the helper process."""
+
     def __init__(self, outputs: Outputs, helper: Helper) -> None:
         super().__init__(outputs)
         self.helper = helper
@@ -24,18 +26,20 @@ class _Apart(Mirror):
 
 @contextmanager
 def mirror_of_one_run(outputs: Outputs, enabled: bool, experiment: str | None) -> Iterator[Mirror]:
-    if not enabled or "torch" in sys.modules:  # then there is nothing to do meanwhile
+    """The mirror for a command that makes one run: in a helper process, where that saves time."""
+    if not enabled or "torch" in sys.modules:  # with PyTorch imported, there is no wait to overlap with
         yield Mirror(outputs, enabled, experiment)
     else:
         with helping(__name__, [str(outputs.root), experiment]) as helper:
-            yield _Apart(outputs, helper)
+            yield _HelperMirror(outputs, helper)
 
 
 def serve(leader: Leader) -> None:
+    """The helper's loop: it mirrors each run whose id it is sent, and answers whether MLflow is still in use."""
     log_to_stderr()
     root, experiment = leader.order
     mirror = Mirror(Outputs(Path(root)), True, experiment)
-    with suppress(Exception):  # the first sync will meet it again, and say so
+    with suppress(Exception):  # the first sync meets the same error, and reports it
         mirror.store.warm_up()
     while True:
         mirror.sync(mirror.outputs.run(leader.messages.get()))

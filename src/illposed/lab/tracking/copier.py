@@ -1,4 +1,4 @@
-"""Writing a record into MLflow. Each step can be repeated, and makes no second copy."""
+"""Copying a run or a sweep into MLflow. Every step is idempotent: repeating it makes no second copy."""
 
 import re
 from collections.abc import Sequence
@@ -21,17 +21,17 @@ RUN_ARTIFACTS = (
     TRACEBACK,
 )
 SWEEP_ARTIFACTS = ("report.html", "best.yaml", "figures")
-LONGEST_VALUE = 6000
-TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on traces of chat models
+MAX_VALUE_LENGTH = 6000
+TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}  # else MLflow's UI opens on LLM traces
 
 
-def shown(record: Record) -> dict[str, Any]:
-    """What changes whenever MLflow's copy should."""
+def status_of(record: Record) -> dict[str, Any]:
+    """The state, name and time of a record. When these differ from its receipt's, MLflow's copy is out of date."""
     return {"state": record.state, "name": record.name, "time": record.status["time"]}
 
 
 def safe_key(key: str) -> str:
-    """MLflow refuses most punctuation in keys, and what could be read as a way out of a folder."""
+    """The key with `_` for what MLflow refuses: most punctuation, and dots and slashes that could leave a folder."""
     return re.sub(r"[^\w\-./ ]|^[./]|/(?=[./]|$)", "_", key)[:250]
 
 
@@ -41,15 +41,15 @@ class Copier:
         self.experiment_ids: dict[str, str] = {}
 
     def copy_run(self, run: Run, experiment: str | None, sweep: Sweep | None) -> None:
-        """A run of several sweeps stays beneath the first, and has a tag for each."""
+        """Copies a run. If it belongs to several sweeps, it is a child of the first and has a tag for each."""
         with self.store.outputs.lock(f"mlflow-{run.id}"):
-            mirrored, origin = self._find_or_create(run, experiment), run.provenance
-            now, receipt, project = shown(run), self.store.receipt(run), origin.get("project")
+            mirrored, provenance = self._find_or_create(run, experiment), run.provenance
+            now, receipt, project = status_of(run), self.store.receipt(run), provenance.get("project")
             tags = {
                 "illposed.id": run.id,
                 "mlflow.source.git.commit": project["commit"] + ("-dirty" if project["dirty"] else "")
                 if project
-                else origin["commit"],
+                else provenance["commit"],
                 "mlflow.note.content": "\n\n".join(run.result["notes"]) if now["state"] == "finished" else None,
             }
             parents = receipt.get("parents", [])
@@ -57,14 +57,15 @@ class Copier:
                 parents = list(dict.fromkeys([*parents, parent]))
                 tags |= {"mlflow.parentRunId": parents[0], f"illposed.sweep.{sweep.id}": "yes"}
             logged_until = receipt.get("logged_until", 0)
-            points = [point for point in _lasting_points(run, now["state"]) if point["time"] > logged_until]
+            points = [point for point in _final_points(run, now["state"]) if point["time"] > logged_until]
             self._write(run, mirrored, now, tags, flatten(run.config), points, RUN_ARTIFACTS)
             logged_until = max([logged_until, *(point["time"] for point in points)])
             self.store.note(run, mlflow_id=mirrored.info.run_id, shown=now, logged_until=logged_until, parents=parents)
 
     def copy_sweep(self, sweep: Sweep, experiment: str | None) -> str:
+        """Copies a sweep as a parent run, without its members, and returns MLflow's id for it."""
         with self.store.outputs.lock(f"mlflow-{sweep.id}"):
-            now, mirrored = shown(sweep), self._find_or_create(sweep, experiment)
+            now, mirrored = status_of(sweep), self._find_or_create(sweep, experiment)
             tags = {
                 "illposed.sweep": sweep.id,
                 "mlflow.runName": sweep.name or f"{sweep.provenance['kind']} {sweep.id}",
@@ -74,12 +75,16 @@ class Copier:
             return mirrored.info.run_id
 
     def notice_reset(self) -> None:
-        """A server that has lost the newest copy has lost them all. Any that it does have are found by their tokens."""
+        """If the server lacks the newest copy, assumes that it was reset, and queues every record to be copied again.
+
+        A copy that it does still have is then found by its token, so none is made twice.
+        """
         with self.store.outputs.lock("mlflow"):
-            if self.store.server and (latest := self.store.latest_copy()) and not self._found(latest):
+            if self.store.server and (latest := self.store.latest_copy()) and not self._get_run(latest):
                 self.store.start_again([file.stem for file in self.store.receipts.glob("[!.]*.json")])
 
-    def _found(self, mlflow_id: str) -> Any:
+    def _get_run(self, mlflow_id: str) -> Any:
+        """MLflow's run of that id, or None."""
         from mlflow.exceptions import MlflowException
 
         try:
@@ -102,6 +107,7 @@ class Copier:
         points: list[Point],
         artifacts: Sequence[str],
     ) -> None:
+        """Logs what MLflow lacks, and uploads the artifacts once the record has ended."""
         from mlflow.entities import Metric, Param, RunTag
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
@@ -121,12 +127,12 @@ class Copier:
             ],
             # Parameters cannot be changed, and a continued run may have its data at another path.
             [
-                Param(safe_key(key), readable(str(value))[:LONGEST_VALUE])
+                Param(safe_key(key), readable(str(value))[:MAX_VALUE_LENGTH])
                 for key, value in params.items()
                 if safe_key(key) not in known.params
             ],
             [
-                RunTag(key, readable(value or "")[:LONGEST_VALUE])
+                RunTag(key, readable(value or "")[:MAX_VALUE_LENGTH])
                 for key, value in tags.items()
                 if (value or "") != known.tags.get(key, "")
             ],
@@ -143,18 +149,19 @@ class Copier:
             self.client.set_terminated(mlflow_id, STATUSES[now["state"]], int(now["time"] * 1000))
 
     def _find_or_create(self, record: Record, experiment: str | None) -> Any:
-        if (mlflow_id := self.store.receipt(record).get("mlflow_id")) and (mirrored := self._found(mlflow_id)):
+        if (mlflow_id := self.store.receipt(record).get("mlflow_id")) and (mirrored := self._get_run(mlflow_id)):
             if mirrored.info.lifecycle_stage == "deleted":
                 self.client.restore_run(mlflow_id)
             return mirrored
-        if (replaced := self.store.copy_of_earlier_folder(record)) and self._found(replaced):
+        if (replaced := self.store.copy_of_earlier_folder(record)) and self._get_run(replaced):
             self.client.delete_run(replaced)
         self.store.drop_receipt(record)
-        # The token finds a copy whose receipt a kill kept from being written.
-        origin = record.provenance
-        experiment_id, token = self._experiment_id(experiment or origin["method"]), re.sub(r"\W", "", origin["token"])
+        # A kill may have come between making a copy and writing its receipt. The record's token finds such a copy.
+        provenance = record.provenance
+        experiment_id = self._experiment_id(experiment or provenance["method"])
+        token = re.sub(r"\W", "", provenance["token"])
         found = self.client.search_runs([experiment_id], f"tags.`illposed.token` = '{token}'", max_results=1)
-        started = int(origin["started"] * 1000)
+        started = int(provenance["started"] * 1000)
         return (
             found[0] if found else self.client.create_run(experiment_id, started, {"illposed.token": token}, record.id)
         )
@@ -172,8 +179,11 @@ class Copier:
         return self.experiment_ids[name]
 
 
-def _lasting_points(run: Run, state: str) -> list[Point]:
-    """Points after the checkpoint are held back: after a kill they would be logged a second time."""
+def _final_points(run: Run, state: str) -> list[Point]:
+    """The points of the curves that are final.
+
+    Those after an unfinished run's checkpoint are left out: after a kill they would be computed and logged again.
+    """
     if state == "failed":
         return run.curves()
     if state == "finished":

@@ -1,4 +1,4 @@
-"""Processes that work for this one. Each runs a module's `serve`, with an order in JSON and a pipe each way."""
+"""Helper processes. Each runs a module's `serve(leader)`, and exchanges lines of JSON with its parent."""
 
 import importlib
 import io
@@ -14,29 +14,33 @@ from queue import SimpleQueue
 from subprocess import PIPE
 from typing import Any
 
-MARK = b"answer: "
+ANSWER_PREFIX = b"answer: "
 
 
 class Helper:
-    """The leader's end."""
+    """A helper process, as its parent sees it."""
 
     def __init__(self, process: Any) -> None:
         self.process = process
 
     def tell(self, message: Any) -> None:
-        with suppress(BrokenPipeError):  # `answer` will say so
+        with suppress(BrokenPipeError):  # the helper has died, which `answer` reports
             os.write(self.process.stdin.fileno(), f"{json.dumps(message)}\n".encode())
 
     def answer(self) -> Any:
+        """Waits for the helper's next answer."""
         for line in self.process.stdout:
-            if MARK in line:  # and not something that a library printed as it was imported
-                return json.loads(line.partition(MARK)[2])
+            if ANSWER_PREFIX in line:  # other lines are what a library printed as it was imported
+                return json.loads(line.partition(ANSWER_PREFIX)[2])
         raise ChildProcessError("A helper process has ended. Any message of its own is above.")
 
 
 @contextmanager
 def helping(module: str, order: Any) -> Iterator[Helper]:
-    """It imports from where this process does, and so from the working folder only if this one does."""
+    """Starts a helper that runs `module.serve`, with `order` as its argument, and kills it after the block.
+
+    It has this process's `sys.path`, so it imports from the working folder only if this one does.
+    """
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-P", "-m", __name__, json.dumps(order), module]
     with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, env=environment, start_new_session=True) as process:
@@ -47,13 +51,16 @@ def helping(module: str, order: Any) -> Iterator[Helper]:
 
 
 class Leader:
-    """The helper's end. The helper lives until its leader ends it or is gone, and heeds no signal to stop."""
+    """The parent, as its helper sees it: `order` is the helper's argument, and `messages` what `Helper.tell` sends.
+
+    The helper ignores SIGINT and SIGTERM. It ends when its parent kills it or is gone.
+    """
 
     def __init__(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
         self.order, self.messages = json.loads(sys.argv[1]), SimpleQueue[Any]()
-        # The pipes move aside: on Windows, loading a library waits for any read of standard input to end.
+        # The pipes get other descriptors: on Windows, loading a library blocks while standard input is being read.
         self.input, self.output = os.dup(0), os.dup(1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
@@ -65,7 +72,7 @@ class Leader:
         os._exit(1)
 
     def answer(self, message: Any) -> None:
-        os.write(self.output, MARK + f"{json.dumps(message)}\n".encode())
+        os.write(self.output, ANSWER_PREFIX + f"{json.dumps(message)}\n".encode())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`illposed ui`."""
+"""`illposed ui`: MLflow's web interface for the outputs folder, on loopback."""
 
 import os
 import signal
@@ -11,6 +11,7 @@ from illposed.lab.tracking.mirror import Mirror
 
 
 def serve(outputs: Outputs, port: int) -> int:
+    """Runs the server until it is stopped, and returns its exit code."""
     mirror = Mirror(outputs)
     if mirror.store.uri.startswith("http"):
         print(f"Runs go to the server in MLFLOW_TRACKING_URI, whose UI is at {without_credentials(mirror.store.uri)}")
@@ -22,5 +23,5 @@ def serve(outputs: Outputs, port: int) -> int:
     no_job_runners = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with subprocess.Popen([sys.executable, "-m", "mlflow", "ui", *options], env=no_job_runners | os.environ) as server:
         signal.signal(signal.SIGTERM, lambda *received: server.terminate())
-        mirror.sync_all(lambda: server.poll() is None)  # meanwhile, since a store that was lost takes minutes
+        mirror.sync_all(lambda: server.poll() is None)  # while it serves: rebuilding a lost store takes minutes
         return server.wait()
