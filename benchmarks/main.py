@@ -14,13 +14,13 @@ SUITES = ("mdn", "ptmap", "n2n", "scaling", "gpu")
 
 def main():
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"Of {', '.join(SUITES)}. By default all but gpu.")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}. By default, all but gpu.")
     parser.add_argument("--features", type=Path, help="A labelled feature file, for ptmap, scaling and gpu.")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--peer-repeats", type=int, default=1)
-    parser.add_argument("--share", type=float, default=1.0, help="Of each job, for a quick try.")
-    parser.add_argument("--device", default="cuda", help="For gpu.")
-    parser.add_argument("--page", type=Path, default=HERE.parent / "docs" / "benchmarks.md")
+    parser.add_argument("--repeats", type=int, default=3, help="How often to run each job of ours.")
+    parser.add_argument("--peer-repeats", type=int, default=1, help="How often to run each job of a peer.")
+    parser.add_argument("--share", type=float, default=1.0, help="The share of each job to run, for a quick try.")
+    parser.add_argument("--device", default="cuda", help="The device of the gpu suite.")
+    parser.add_argument("--page", type=Path, default=HERE.parent / "docs" / "benchmarks.md", help="Where to write.")
     options = parser.parse_args()
     names = options.suites or SUITES[:-1]
     if unknown := set(names) - set(SUITES):

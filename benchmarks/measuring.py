@@ -1,4 +1,4 @@
-"""Whole processes, timed from outside."""
+"""Runs our commands and the peers as processes of their own, and measures their time and memory."""
 
 import json
 import subprocess
@@ -15,7 +15,7 @@ from illposed.lab.training.hardware import Machine
 
 HERE = Path(__file__).parent
 PEERS = HERE.parent / ".venv-peers"
-# A child's peak memory starts at its parent's, so the parent must be small.
+# A child's peak memory starts at its parent's, so each job is started from this small script.
 STOPWATCH = """
 import resource, subprocess, sys, time
 started = time.perf_counter()
@@ -26,16 +26,18 @@ print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN
 
 @dataclass
 class Sample:
-    whole: float
+    """One measurement of one job."""
+
+    whole: float  # the seconds of the whole process
     megabytes: float
-    compute: float
+    compute: float  # the seconds of training and test
     score: float = np.nan
-    curve: list | None = None
+    curve: list | None = None  # (seconds, validation PSNR) during training
     steps: int = 0
 
 
 def _process(*command):
-    """Its seconds, its peak memory, and the last line that it prints."""
+    """Runs a command, and returns its seconds, its peak memory in MB, and the last line that it printed."""
     print(*command, file=sys.stderr)
     printed = subprocess.check_output([sys.executable, "-c", STOPWATCH, *map(str, command)], encoding="utf-8")
     *_, line, seconds, peak = printed.splitlines()
@@ -43,7 +45,7 @@ def _process(*command):
 
 
 def ours(*overrides):
-    """Compute is the training and the test."""
+    """Measures `illposed run` with these overrides."""
     whole, megabytes, line = _process(
         sys.executable, "-m", "illposed", "run", *overrides, "trainer.enable_progress_bar=false"
     )
@@ -55,11 +57,13 @@ def ours(*overrides):
 
 
 def job(*arguments):
+    """Measures one of jobs.py's predictions."""
     whole, megabytes, line = _process(sys.executable, HERE / "jobs.py", *arguments)
     return Sample(whole, megabytes, float(line))
 
 
 def peer(method, *arguments):
+    """Measures peers/METHOD.py, in the peers' own environment, which is made if need be."""
     python, wanted = PEERS / "bin" / "python", HERE / "peers" / "requirements.txt"
     if not (stamp := PEERS / wanted.name).exists() or stamp.read_bytes() != wanted.read_bytes():
         venv.create(PEERS, with_pip=True, symlinks=True)
@@ -70,7 +74,7 @@ def peer(method, *arguments):
 
 
 def product_rate(precision):
-    """The best floating-point operations a second of a large matrix product, through MKL or oneDNN."""
+    """The most floating-point operations a second that a large matrix product reaches, through MKL or oneDNN."""
     import torch
 
     a, best = torch.randn(2048, 2048, dtype=getattr(torch, precision)), np.inf

@@ -7,17 +7,20 @@ from measuring import job, ours, peer, product_rate, training_precision
 
 from illposed.core.plotting import label_logarithms, panels
 
-PEER_EPISODES = {"plain": 1000, "easyfsl": 200}
+PEER_EPISODES = {"plain": 1000, "easyfsl": 200}  # the peers are slow, so they solve these few and are scaled up
 
 
 def table(header, rows):
     return [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
 
 
-def compared(score, contestants):
+def comparison_table(score, contestants):
+    """A table with a row for each contestant's samples. `score` heads its last column."""
+
     def seconds(samples, key):
         values = [getattr(sample, key) for sample in samples]
-        return f"{np.median(values):.1f}" + f" ({min(values):.1f} to {max(values):.1f})" * (len(values) > 1)
+        median = f"{np.median(values):.1f}"
+        return f"{median} ({min(values):.1f} to {max(values):.1f})" if len(values) > 1 else median
 
     def row(name, samples):
         memory, mean = max(each.megabytes for each in samples), np.mean([each.score for each in samples])
@@ -35,7 +38,8 @@ def compared(score, contestants):
     )
 
 
-def limit(operations, precision, what="the job's"):
+def arithmetic_limit(operations, precision, what="the job's"):
+    """The lines that say how long this many operations would take at the machine's best rate."""
     rate = product_rate(precision)
     return [
         "",
@@ -47,10 +51,8 @@ def limit(operations, precision, what="the job's"):
 def mdn(options, scratch):
     from illposed.water.config import GloriaConfig, Reflectance
 
-    samples, steps = (
-        GloriaConfig(targets=["Chla"], recogniser=Reflectance()).build().samples,
-        round(10_000 * options.share),
-    )
+    samples = GloriaConfig(targets=["Chla"], recogniser=Reflectance()).build().samples
+    steps = round(10_000 * options.share)
     np.savez(
         file := scratch / "mdn.npz", x=samples.train.x, y=samples.train.y, test=samples.test.x, truth=samples.test.y
     )
@@ -62,8 +64,10 @@ def mdn(options, scratch):
         "a torch.func ensemble": [peer("mdn", "func", file, steps) for _ in range(options.peer_repeats)],
         "plain PyTorch, member by member": [peer("mdn", "plain", file, steps) for _ in range(options.peer_repeats)],
     }
-    weights = 100 * (samples.train.x.shape[1] + 4 * 100 + 15)
-    return compared("MdSA, %", contestants) + limit(6 * weights * 128 * 10 * steps, training_precision())
+    width, outputs, batch_size, members = 100, 15, 128, 10
+    weights = width * (samples.train.x.shape[1] + 4 * width + outputs)
+    operations = 6 * weights * batch_size * members * steps  # 2 for each weight forward, and 4 backward
+    return comparison_table("MdSA, %", contestants) + arithmetic_limit(operations, training_precision())
 
 
 def ptmap(options, scratch):
@@ -88,9 +92,9 @@ def ptmap(options, scratch):
         for sample in samples:
             sample.whole += sample.compute * (episodes / count - 1)
             sample.compute *= episodes / count
-    return compared("accuracy, %", contestants) + limit(
-        episodes * 2 * 80 * 80 * (features.shape[1] + 21 * 5), "float32"
-    )
+    items, ways, rounds = 80, 5, 21
+    operations = episodes * 2 * items**2 * (features.shape[1] + rounds * ways)  # a Gram matrix, and a product a round
+    return comparison_table("accuracy, %", contestants) + arithmetic_limit(operations, "float32")
 
 
 def n2n(options, scratch):
@@ -125,7 +129,7 @@ def n2n(options, scratch):
     config = recipe("n2n/best")
     with FlopCounterMode(display=False) as counter:
         config.for_task(Task())(torch.zeros(config.batch_size, config.crop, config.crop, 3)).sum().backward()
-    return compared("Kodak, dB", contestants) + limit(
+    return comparison_table("Kodak, dB", contestants) + arithmetic_limit(
         counter.get_total_flops() * best.steps, training_precision(), f"our {best.steps:,} steps'"
     )
 
@@ -170,6 +174,8 @@ def scaling(options, scratch):
 
 
 def gpu(options, scratch):
+    """Checks that the device agrees with the CPU, and then times the larger recipes on it."""
+
     def steps(count):
         return f"trainer.max_steps={max(1, round(count * options.share))}"
 
@@ -187,17 +193,21 @@ def gpu(options, scratch):
         here, there = ours(*command, "trainer.accelerator=cpu"), ours(*command, device)
         verdict = "agrees" if abs(here.score - there.score) <= tolerance else "DISAGREES"
         rows.append((name, f"{there.compute:.2f}", f"{there.score:.2f}", f"{verdict} with the CPU's {here.score:.2f}"))
-    is_trial = options.share < 1  # then the networks and the test images shrink too, so that a CPU can try it
     denoiser = "experiment=n2n", "model=n2n/large", "data=n2n/kodak", seconds(280)
     backbone = "experiment=ptmap/backbone", "name=own", seconds(570), episodes
+    heading = f"on {options.device}"
+    if options.share < 1:  # a trial: the networks and the test images shrink too, so that a CPU can run it
+        denoiser += ("model.batch_size=1", "data.test_side=32")
+        backbone += ("model.width=4",)
+        heading += ", as a trial"
     five_shots = *features[:2], "data=ptmap/cifar_fs", "data.backbone=own", "data.shots=5", episodes
     for name, (command, target) in {
         "MDN, the paper's": (("experiment=mdn", "model=mdn/paper", "data=mdn/gloria", steps(10_000)), "3 s"),
         "PT+MAP, the paper's": ((*features, "seed=1"), "0.2 s"),
-        "Noise2Noise, Kodak": (denoiser + ("model.batch_size=1", "data.test_side=32") * is_trial, "32.39 dB"),
-        "ResNet-12, CIFAR-FS, one shot": (backbone + ("model.width=4",) * is_trial, "86 %"),
+        "Noise2Noise, Kodak": (denoiser, "32.39 dB"),
+        "ResNet-12, CIFAR-FS, one shot": (backbone, "86 %"),
         "The same, five shots": (five_shots, "90 %"),
     }.items():
         there = ours(*command, device)
         rows.append((name, f"{there.compute:.2f}", f"{there.score:.2f}", f"the target is {target}"))
-    return table((f"on {options.device}" + ", as a trial" * is_trial, "compute, s", "score", ""), rows)
+    return table((heading, "compute, s", "score", ""), rows)

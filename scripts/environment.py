@@ -14,6 +14,7 @@ PINS = ROOT / "scripts" / "pins.txt"
 
 
 def prepare() -> None:
+    """Makes .venv, or installs into it again if pyproject.toml or the pins have changed."""
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + PINS.read_bytes() + bytes(ROOT)).hexdigest()
     stamp = VENV / "installed.txt"
     if stamp.exists() and stamp.read_text(encoding="utf-8") == wanted:
@@ -29,4 +30,5 @@ def prepare() -> None:
 
 
 def run(program: str, *arguments: str) -> int:
+    """Runs one of .venv's programs in the repository's root, and returns its exit code."""
     return subprocess.run([BIN / program, *arguments], cwd=ROOT, check=False).returncode

@@ -15,7 +15,7 @@ POINTS = 8
 
 
 class Clock(Callback):
-    """Scores the validation images now and then, off the clock, and ends training on time."""
+    """Ends training on time, and now and then scores the validation images, which does not count as training time."""
 
     def __init__(self, seconds, score):
         self.seconds, self.score, self.curve, self.spent = seconds, score, [], 0.0
