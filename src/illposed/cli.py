@@ -187,19 +187,21 @@ def classify(
     image_size: Annotated[int | None, typer.Option(min=32, max=1024, help="In pixels. Smaller is faster.")] = None,
 ) -> None:
     """Label items from a few labelled examples of each class."""
+    from illposed.core.saved import Trained
     from illposed.lab.records.outputs import Outputs
     from illposed.lab.records.protection import protecting
     from illposed.lab.registry import refuse_unmarked_own_code
-    from illposed.ptmap.classify import Recorded, classify
+    from illposed.ptmap.classify.command import classify
 
-    outputs, recorded = Outputs.from_environment(), None
+    outputs, trained, models = Outputs.from_environment(), None, []
     record = outputs.find(run) if run else None
     if record:
         _ = record.result  # refuses a run that is unfinished, or of a newer format
         refuse_unmarked_own_code(record.model)
-        recorded = Recorded(record.model, record.provenance["data"].get("backbone"))
+        trained = Trained(record.model, digests=record.provenance["data"])
+        models = Outputs(record.folder.parents[1]).models()  # a run from elsewhere has its backbone beside it
     with at_once(), protecting(outputs, [record] if record else []):
-        print(classify(labelled, unlabelled, output, recorded, backbone, image_size))
+        print(classify(labelled, unlabelled, output, trained, backbone, image_size, models))
 
 
 @app.command()

@@ -1,5 +1,6 @@
-# Your own classifier: give model._target_=your_module.YourClass, a subclass of illposed.ptmap.config.OwnClassifier.
-_target_: ???
+# Your own classifier: give model.classifier=mine.SoftKMeans, and its keys as model.classifier.temperature=10.
+_target_: illposed.ptmap.config.OwnClassifier
+classifier: null
 beta: 0.5
 negatives: signed
 centring: false

@@ -4,10 +4,13 @@ steps: 60000
 embedded_steps: null
 architecture: resnet12
 width: 64  # of the usual network; the cost goes with its square
+network: null  # your own, in place of the architecture
 batch_size: 128
 optimiser: sgd
+optimizer: null  # any by its _target_, in place of the built-in one
 learning_rate: 0.1
 schedule: cosine
+scheduler: null  # likewise
 weight_decay: 5.0e-4
 rotation: 0.5    # the weight of the rotation loss
 mixup_from: 0.0  # the share of the budget after which half of each batch is mixed

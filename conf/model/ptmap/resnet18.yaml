@@ -1,12 +1,16 @@
+# The recipe of ptmap/resnet12, for a ResNet-18 with the stem for small images.
 _target_: illposed.ptmap.config.TrainingConfig
 steps: 60000
 embedded_steps: null
 architecture: resnet18
 width: 64
+network: null
 batch_size: 128
 optimiser: sgd
+optimizer: null
 learning_rate: 0.1
 schedule: cosine
+scheduler: null
 weight_decay: 5.0e-4
 rotation: 0.5
 mixup_from: 0.0

@@ -4,10 +4,13 @@ steps: 150000
 embedded_steps: null
 architecture: wrn28
 width: 64
+network: null
 batch_size: 128
 optimiser: adam
+optimizer: null
 learning_rate: 1.0e-3
 schedule: constant
+scheduler: null
 weight_decay: 0.0
 rotation: 0.5
 mixup_from: 0.8

@@ -1,63 +1,64 @@
-"""What a PT+MAP run can be told. The defaults are the published recipe and protocol."""
+"""The keys of a PT+MAP run, and what they build. The defaults are the published recipe and protocol."""
 
 from __future__ import annotations
 
-import itertools
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError
 from illposed.core.io.files import image_files, name_passed_over
 from illposed.core.memory import Sizes, announce
-from illposed.core.protocol import DataConfig, Input, Method, ModelConfig, Share, Text, TrainedModelConfig
-from illposed.ptmap.datasets import CIFAR_FS, OMNIGLOT, OMNIGLOT_VALIDATION
+from illposed.core.parts import Part, PartOr
+from illposed.core.protocol import DataConfig, Input, Method, ModelConfig, Share, TrainedModelConfig
+from illposed.core.saved import Trained, read_manifest, read_weights
+from illposed.ptmap.backbones.weights import find_backbone, is_backbone, names_own_code, recorded_weights
+from illposed.ptmap.data.datasets import CIFAR_FS, OMNIGLOT, OMNIGLOT_VALIDATION
+from illposed.ptmap.data.episodes import EpisodeSpec, samplers
+from illposed.ptmap.data.features import Labelled, digits, read_features
+from illposed.ptmap.data.overlap import Seen, check_apart, seen_by_model
 from illposed.ptmap.metrics import metrics
-from illposed.ptmap.weights import find_weights, recorded_weights
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, nn
 
-    from illposed.ptmap.data import EpisodeData
-    from illposed.ptmap.features import Labelled
-    from illposed.ptmap.module import Classifier
-    from illposed.ptmap.predict import TaskPredictor
-    from illposed.ptmap.training import BackboneTraining
+    from illposed.ptmap.backbones.training import BackboneTraining
+    from illposed.ptmap.classifier import Classifier
+    from illposed.ptmap.data.module import EpisodeData
 
-
-def _load(folder: Path) -> TaskPredictor:
-    from illposed.ptmap.predict import TaskPredictor
-
-    return TaskPredictor.load(folder)
-
-
-METHOD = Method("ptmap", metrics, _load)
+METHOD = Method("ptmap", metrics, "illposed.ptmap.predict.TaskPredictor.load")
 EPISODE_BYTES = 300  # its scores, as they are gathered and reduced
+
+Centring = bool | Literal["task", "base"]
+
+
+# Data
 
 
 class EpisodesConfig(DataConfig):
+    """The keys that all PT+MAP data share: how episodes are drawn."""
+
     method: ClassVar[Method] = METHOD
 
     ways: Annotated[int, Field(ge=2)] = 5
+    """The classes in an episode."""
     shots: PositiveInt = 1
+    """The labelled items of each class."""
     queries: PositiveInt = 15
+    """The items to be labelled, for each class on average."""
     episodes: PositiveInt = 10_000
+    """The number of test episodes."""
     dirichlet: PositiveFloat | None = None
+    """The concentration of the classes' shares of the queries: lower is more unequal, and null is equal."""
     val_episodes: PositiveInt = 2_000
-    val_fraction: Share = 0.0  # of the classes, where there is no validation set
+    """The most episodes for validation."""
+    val_fraction: Share = 0.0
+    """The share of the classes that is set aside if there is no validation set. A search sets aside half."""
 
     def moves_split(self, key: str) -> bool:
         return key in ("seed", "ways", "val_fraction", "path", "val_path")
@@ -66,57 +67,81 @@ class EpisodesConfig(DataConfig):
         return EPISODE_BYTES * self.episodes
 
     def for_search(self) -> Self:
-        return (
-            self if "val_path" in self.inputs() else self.model_copy(update={"val_fraction": self.val_fraction or 0.5})
-        )
+        if "val_path" in self.inputs():
+            return self
+        return self.model_copy(update={"val_fraction": self.val_fraction or 0.5})
 
     def build_from(self, sets: dict[str, Labelled], *notes: str) -> EpisodeData:
-        """`sets` has `path`, and may have `val_path` and `base_path`."""
-        from illposed.ptmap.episodes import samplers
-        from illposed.ptmap.overlap import check_apart, overlaps_of_set
-
-        test, val = samplers(self, sets["path"], sets.get("val_path"))  # first, so that mistakes are told at once
+        """The data module for some sets of items: `path`, and perhaps `val_path` and `base_path`."""
+        spec = EpisodeSpec(self.ways, self.shots, self.queries, self.episodes, self.dirichlet, self.seed)
+        test, val = samplers(spec, sets["path"], sets.get("val_path"), self.val_fraction, self.val_episodes)
         if base := sets.get("base_path"):
             check_apart(base, "data.base_path", sets["path"])
-        others = {key: each for key, each in sets.items() if key != "path"}
-        shared = (overlaps_of_set(f"data.{key}", each, sets["path"]) for key, each in others.items())
-        from illposed.ptmap.data import EpisodeData
+        for key, other in sets.items():
+            if key != "path":
+                notes += tuple(Seen.of_items(other).overlaps(sets["path"], f"data.{key} has"))
+        from illposed.ptmap.data.module import EpisodeData  # last, so that mistakes are told before PyTorch loads
 
-        return EpisodeData(test, val, base, [*notes, *itertools.chain(*shared)])
+        return EpisodeData(test, val, base, notes)
+
+    def build_to_test(self, trained: Trained) -> EpisodeData:
+        """A saved model keeps what its own base classes taught it, so those of these data are left unused."""
+        data: EpisodeData = self.build()  # type: ignore[assignment]
+        data.drop_base()
+        return data
+
+    def seen_by(self, trained: Trained, data: EpisodeData) -> list[Caveat]:
+        tested = data.test.sampler.drawn_from
+        if is_backbone(trained.folder):
+            return seen_by_model(trained).overlaps(tested, "the backbone's training saw")
+        if "base.mean" not in read_weights(trained.folder):  # then the classifier has learnt nothing
+            return []
+        return seen_by_model(trained, ["base_path"]).overlaps(tested, "the model's base statistics come from")
 
 
 class FeaturesConfig(EpisodesConfig):
+    """Files of features: `.npz`, a table, or the authors' `output.plk`."""
+
     path: Input
+    """The labelled features of the test classes."""
     val_path: Input | None = None
+    """The labelled features of other classes, for validation."""
     base_path: Input | None = None
+    """The labelled features of base classes, from the same backbone. Some models centre and whiten by them."""
 
     def build(self) -> EpisodeData:
-        from illposed.ptmap.features import read_features
-
         return self.build_from({key: read_features(path) for key, path in self.inputs().items()})
 
 
-def _no_float(name: Any) -> Any:
-    if isinstance(name, float):
-        raise ValueError(f"YAML has read this as the number {name}. Put an id such as 12e4 in quotes")
-    return name
+class _PartOrName(PartOr):
+    """The user's code, or any name of weights. Those are too many to list, and some look like import paths."""
+
+    def _read(self, value: Any, info: Any) -> Any:
+        if isinstance(value, float):
+            raise ValueError(f"YAML has read this as the number {value}. Put an id such as 12e4 in quotes")
+        if isinstance(value, int) and not isinstance(value, bool):
+            return str(value)
+        return value if isinstance(value, str) and not names_own_code(value) else super()._read(value, info)
 
 
 class BackboneConfig(EpisodesConfig):
-    """With no backbone the images stay as they are, for one to be trained on."""
+    """The keys that all images share: how they become features."""
 
-    backbone: Annotated[Text | None, BeforeValidator(_no_float)] = "resnet18.a1_in1k"
+    backbone: Annotated[str | Part | None, _PartOrName(None)] = "resnet18.a1_in1k"
+    """A timm or Hugging Face name, a backbone run, or your own network. Null keeps the pixels, to train a backbone."""
     image_size: Annotated[int, Field(ge=16, le=1024)] | None = None
+    """The side in pixels that images are brought to. Null means the backbone's own, up to 224."""
     base_items: PositiveInt = 60
+    """The images of each base class that give its statistics. Training a backbone takes them all."""
 
     def folders(self) -> dict[str, Path]:
         return super().inputs()
 
     def inputs(self) -> dict[str, Path]:
-        return self.folders() | (find_weights(self.backbone).files if self.backbone else {})
+        return self.folders() | (find_backbone(self.backbone).files if self.backbone else {})
 
     def as_recorded(self, digests: Mapping[str, str]) -> Self:
-        if not (self.backbone and "backbone" in digests):
+        if not (isinstance(self.backbone, str) and "backbone" in digests):
             return self
         return self.model_copy(update={"backbone": recorded_weights(self.backbone, digests["backbone"]).name})
 
@@ -126,38 +151,58 @@ class BackboneConfig(EpisodesConfig):
         return image_files(path) if path.is_dir() else [path]
 
     def images(self) -> dict[str, tuple[Path, list[Path]]]:
+        """The root and the files of each set."""
         return {key: (path, self.files(path)) for key, path in self.folders().items()}
 
     def build(self) -> EpisodeData:
-        from illposed.ptmap.backbone import read_class_folders
-        from illposed.ptmap.overlap import overlaps_of_backbone
+        from illposed.ptmap.backbones.extraction import FeatureExtractor
+        from illposed.ptmap.data.images import pixels_at, read_class_folders
 
         if not (self.backbone or self.image_size):
             raise UserError("With no backbone, give the size that the images are brought to: data.image_size=84.")
         announce(pixels=(self.image_size or 0) ** 2)
         for folder in self.folders().values():
             name_passed_over(folder, image_files(folder), "visible images")
-        weights, images = find_weights(self.backbone) if self.backbone else None, self.images().items()
-        sets = {key: read_class_folders(root, weights, self.image_size, files) for key, (root, files) in images}
-        notes = [weights.caveat] if weights else []
-        if weights and weights.kind == "run":
-            notes += overlaps_of_backbone(weights.file.parent, sets["path"])
-        return self.build_from(sets, *notes)
+        extractor = FeatureExtractor(find_backbone(self.backbone), self.image_size) if self.backbone else None
+        extract = extractor or pixels_at(self.image_size or 0)
+        sets = {key: read_class_folders(root, extract, files) for key, (root, files) in self.images().items()}
+        data = self.build_from(sets)
+        if extractor is None:
+            data.origin = {"backbone": None, "image_size": self.image_size}
+        else:
+            data.origin = extractor.origin
+            data.notes[:0] = extractor.backbone.caveats(data.test.sampler.drawn_from)
+        return data
+
+    def build_to_test(self, trained: Trained) -> EpisodeData:
+        if is_backbone(trained.folder) and not (self.backbone or self.image_size):
+            size = read_manifest(trained.folder)["image_size"]
+            return self.model_copy(update={"image_size": size}).build_to_test(trained)
+        return super().build_to_test(trained)
 
 
 class ImagesConfig(BackboneConfig):
+    """The user's images, with a folder for each class."""
+
     path: Input
+    """The class folders to test on."""
     val_path: Input | None = None
+    """The folders of other classes, for validation."""
     base_path: Input | None = None
+    """The folders of base classes. A backbone trains on them, and some models centre and whiten by them."""
 
 
 class CifarFsConfig(BackboneConfig):
+    """CIFAR-FS: 64 base, 16 validation and 20 test classes."""
+
     def folders(self) -> dict[str, Path]:
         folder = CIFAR_FS.folder()
         return {"path": folder / "novel", "val_path": folder / "val", "base_path": folder / "base"}
 
 
 class OmniglotConfig(BackboneConfig):
+    """Omniglot's evaluation alphabets: six for validation, and 14 to test on."""
+
     def folders(self) -> dict[str, Path]:
         return {"path": OMNIGLOT.folder() / "images_evaluation"}
 
@@ -174,51 +219,84 @@ class OmniglotConfig(BackboneConfig):
 
 
 class DigitsConfig(EpisodesConfig):
+    """scikit-learn's digits, with pixels as features."""
+
     embedded: ClassVar[bool] = True
 
     def build(self) -> EpisodeData:
-        from illposed.ptmap.features import digits
-
         note = Caveat("embedded", "Embedded data: scikit-learn's 8 x 8 digits, with pixels as features")
         return self.build_from({"path": digits()}, note)
 
 
+# Classifiers
+
+
 class ClassifierConfig(ModelConfig):
+    """The keys that all classifiers share: how features are prepared."""
+
     model_config = ConfigDict(populate_by_name=True)
     method: ClassVar[Method] = METHOD
-    kind: ClassVar[str]
-    solver: ClassVar[str]  # its class in `peers`
-    most_gain: ClassVar[float] = 2.0  # of the whitening by base classes
 
     beta: float = 0.5
+    """The power that each feature is raised to. At 0 its logarithm is taken."""
     negatives: Literal["signed", "shift"] = "signed"
-    centring: bool | Literal["task", "base"] = False
+    """Whether a negative feature keeps its sign, or its item is raised by its minimum."""
+    centring: Centring = False
+    """The mean to subtract: true for the support's and the queries' own, or that of the whole task or the base."""
 
-    @property
-    def uses_base(self) -> bool:
-        return self.centring == "base"
+    @abstractmethod
+    def make(self) -> Classifier:
+        """The module that these keys describe."""
 
-    @property
-    def is_told_counts(self) -> bool:
-        return False
+    def power_transform(self) -> nn.Module:
+        from illposed.ptmap.network import PowerTransform
+
+        return PowerTransform(self.beta, self.negatives)
 
     def build(self, data: Any = None, seed: int = 0) -> Classifier:
-        from illposed.ptmap import peers
+        module = self.make()
+        module.recipe = self.described()
+        return module
 
-        return getattr(peers, self.solver)(self)
+    def restore(self, trained: Trained, data: EpisodeData, seed: int) -> Classifier:
+        from illposed.ptmap.backbones.origin import check_base_fits
+
+        module = self.build()
+        module.load(trained.folder)
+        if module.base is not None:
+            data.notes += check_base_fits(module, trained, data)
+        return module
+
+    def warm_start(self, trained: Trained, data: Any, seed: int) -> Classifier:
+        raise UserError(
+            "A few-shot classifier is not trained, so init_from has nothing to start. To test a saved one on other "
+            "data, use `illposed evaluate`. To use a trained backbone, give it as data.backbone."
+        )
 
 
 class MapConfig(ClassifierConfig):
-    kind: ClassVar[str] = "map"
+    """PT+MAP (Hu, Gripon and Pateux 2021)."""
 
-    centring: bool | Literal["task", "base"] = True
+    kind: ClassVar[str] = "map"
+    variant_keys: ClassVar[tuple[str, ...]] = ("sinkhorn_iterations", "balance", "known_counts", "unit_mass")
+    test_keys: ClassVar[tuple[str, ...]] = ("lambda", "alpha", "centre_updates", *variant_keys)
+
+    centring: Centring = True
+    """The mean to subtract: true for the support's and the queries' own, or that of the whole task or the base."""
     lambda_: PositiveFloat = Field(10.0, alias="lambda")
+    """The sharpness of the transport, which works on exp(-lambda x squared distance)."""
     alpha: Annotated[float, Field(ge=-1, le=1)] = 0.2
+    """The fraction of the way that a centre moves towards its weighted mean."""
     centre_updates: NonNegativeInt = 20
+    """How many times the centres move."""
     sinkhorn_iterations: PositiveInt | None = None
+    """The sweeps of Sinkhorn's algorithm, from a cold start. Null solves the transport to convergence."""
     balance: Annotated[float, Field(ge=0, le=1)] = 1.0
+    """How strictly the classes get their counts. Below 1 it needs `sinkhorn_iterations`."""
     known_counts: bool = False
+    """An oracle: tell the transport each episode's true class counts."""
     unit_mass: bool = False
+    """A known mistake, for ablations: scale the plan to a total of 1."""
 
     @model_validator(mode="after")
     def _check_balance(self) -> Self:
@@ -226,68 +304,172 @@ class MapConfig(ClassifierConfig):
             raise ValueError("a balance below 1 is solved by sweeps. Give model.sinkhorn_iterations too")
         return self
 
-    @property
-    def is_told_counts(self) -> bool:
-        return self.known_counts
-
-    def build(self, data: Any = None, seed: int = 0) -> Classifier:
+    def make(self) -> Classifier:
         from illposed.ptmap.module import PtMap
+        from illposed.ptmap.solvers.map_variants import MapVariant
 
-        return PtMap(self)
+        paper = self.model_dump(include={"beta", "lambda_", "alpha", "centre_updates"})
+        others = self.model_dump(include={"negatives", "centring", *self.variant_keys})
+        is_paper = all(value == MapConfig.model_fields[key].default for key, value in others.items())
+        return PtMap(**paper) if is_paper else MapVariant(**others, **paper)
 
 
 class AdaptiveConfig(ClassifierConfig):
+    """`ptmap/best`: soft k-means that is steered by a small tuned network, and is told no class counts."""
+
     kind: ClassVar[str] = "adaptive"
-    solver: ClassVar[str] = "Adaptive"
 
     centring: Literal[False] = False
+    """Always false: this model centres by the base classes, or not at all."""
     base: bool = True
+    """Whether base classes centre and whiten the features, if the data have any."""
+    classifier: Annotated[Part | None, PartOr(None)] = None
+    """Your own `classifier(support, labels, queries)` in place of the built-in one, on the same features."""
 
-    @property
-    def uses_base(self) -> bool:
-        return self.base
+    def make(self) -> Classifier:
+        from illposed.ptmap.solvers.adaptive import Adaptive
+        from illposed.ptmap.solvers.own import Own
+
+        if self.classifier:
+            return Own(
+                self.classifier.function(), self.power_transform(), whiten=self.base, name=self.classifier.target
+            )
+        return Adaptive(self.power_transform(), whiten=self.base)
 
 
 class NearestMeanConfig(ClassifierConfig):
+    """The nearest mean of a class's support."""
+
     kind: ClassVar[str] = "nearest_mean"
-    solver: ClassVar[str] = "NearestMean"
+
+    def make(self) -> Classifier:
+        from illposed.ptmap.solvers.baselines import NearestMean
+
+        return NearestMean(self.power_transform(), self.centring)
 
 
 class KMeansConfig(ClassifierConfig):
-    kind: ClassVar[str] = "kmeans"
-    solver: ClassVar[str] = "KMeans"
+    """Hard or soft k-means, from the means of the support."""
 
-    centring: bool | Literal["task", "base"] = True
+    kind: ClassVar[str] = "kmeans"
+    test_keys: ClassVar[tuple[str, ...]] = ("centre_updates", "temperature")
+
+    centring: Centring = True
+    """The mean to subtract: true for the support's and the queries' own, or that of the whole task or the base."""
     centre_updates: NonNegativeInt = 20
+    """How many times the centres move."""
     temperature: PositiveFloat | None = None
+    """Queries are shared by softmax(-temperature x squared distance). Null gives each wholly to its nearest centre."""
+
+    def make(self) -> Classifier:
+        from illposed.ptmap.solvers.baselines import KMeans
+
+        return KMeans(self.power_transform(), self.centring, self.centre_updates, self.temperature)
 
 
 class LogisticConfig(ClassifierConfig):
+    """Logistic regression on the support."""
+
     kind: ClassVar[str] = "logistic"
-    solver: ClassVar[str] = "Logistic"
+    test_keys: ClassVar[tuple[str, ...]] = ("c",)
 
     c: PositiveFloat = 10.0
+    """The inverse of the penalty on the weights, as in scikit-learn."""
+
+    def make(self) -> Classifier:
+        from illposed.ptmap.solvers.baselines import Logistic
+
+        return Logistic(self.power_transform(), self.centring, self.c)
 
 
 class AlphaTimConfig(ClassifierConfig):
+    """alpha-TIM (Veilleux et al. 2021)."""
+
     kind: ClassVar[str] = "alpha_tim"
-    solver: ClassVar[str] = "AlphaTim"
+    test_keys: ClassVar[tuple[str, ...]] = ("temperature", "order", "iterations", "learning_rate")
 
     beta: float = 1.0
+    """The power that each feature is raised to. At 0 its logarithm is taken."""
     temperature: PositiveFloat = 15.0
+    """The logits are -temperature / 2 x squared distance."""
     order: Annotated[float, Field(gt=1)] | None = None
+    """The order of the Tsallis entropies. Null means 2 at one shot, and otherwise 7."""
     iterations: PositiveInt = 1000
+    """The steps of Adam in each episode."""
     learning_rate: PositiveFloat = 1e-4
+    """The learning rate of those steps."""
+
+    def make(self) -> Classifier:
+        from illposed.ptmap.solvers.alpha_tim import AlphaTim
+
+        return AlphaTim(
+            self.power_transform(), self.centring, self.temperature, self.order, self.iterations, self.learning_rate
+        )
 
 
 class BavardageConfig(ClassifierConfig):
+    """BAVARDAGE (Hu, Pateux and Gripon 2023), which needs base classes."""
+
     kind: ClassVar[str] = "bavardage"
-    solver: ClassVar[str] = "Bavardage"
+    test_keys: ClassVar[tuple[str, ...]] = ("temperature", "shrinkage", "centre_updates")
 
     centring: Literal["base"] = "base"
+    """Always base: this model centres and whitens by the base classes."""
     temperature: PositiveFloat = 30.0
+    """The logits are -temperature / 2 x squared distance, plus a prior from the class counts."""
     shrinkage: PositiveFloat = 10.0
+    """A class's mean is its weighted sum over (its count + shrinkage)."""
     centre_updates: NonNegativeInt = 5
+    """The steps of soft k-means, and then of variational Bayes."""
+
+    def make(self) -> Classifier:
+        from illposed.ptmap.solvers.bavardage import Bavardage
+
+        return Bavardage(self.power_transform(), self.temperature, self.shrinkage, self.centre_updates)
+
+
+class OwnClassifier(ClassifierConfig):
+    """A classifier of your own. Name it in `classifier`, or else subclass this and write `scores`."""
+
+    kind: ClassVar[str] = "own"
+
+    classifier: Annotated[Part | None, PartOr(None)] = None
+    """Your class or function: `classifier(support, labels, queries)` returns logits (queries, ways)."""
+
+    @model_validator(mode="after")
+    def _check_there_is_one(self) -> Self:
+        has_scores = type(self).scores is not OwnClassifier.scores
+        if not has_scores and self.classifier is None:
+            raise ValueError("name your classifier, as in model.classifier=mine.SoftKMeans")
+        if has_scores and isinstance(self.classifier, Part):
+            raise ValueError(f"{type(self).__name__} has its own `scores`. Leave model.classifier out")
+        return self
+
+    def scores(self, support: Tensor, labels: Tensor, queries: Tensor) -> Any:
+        """Logits (queries, ways), from prepared features (items, width) and the support's labels, which start at 0."""
+        raise NotImplementedError
+
+    def make(self) -> Classifier:
+        from illposed.ptmap.solvers.own import Own
+
+        if isinstance(self.classifier, Part):
+            return Own(self.classifier.function(), self.power_transform(), self.centring, name=self.classifier.target)
+        return Own(self.scores, self.power_transform(), self.centring, name=f"{type(self).__name__}.scores")
+
+
+CLASSIFIERS = (
+    MapConfig,
+    AdaptiveConfig,
+    NearestMeanConfig,
+    KMeansConfig,
+    LogisticConfig,
+    AlphaTimConfig,
+    BavardageConfig,
+    OwnClassifier,
+)
+
+
+# Training a backbone
 
 
 class TrainingConfig(TrainedModelConfig):
@@ -297,47 +479,95 @@ class TrainingConfig(TrainedModelConfig):
     kind: ClassVar[str] = "backbone"
     trains_in_bfloat16: ClassVar[bool] = True
     trains_in_parallel: ClassVar[bool] = True
+    training_parts: ClassVar[tuple[str, ...]] = ("optimizer", "scheduler")
 
     steps: PositiveInt = 60_000
+    """The budget in optimiser steps, unless `trainer` gives another."""
     architecture: Literal["resnet12", "resnet18", "wrn28"] = "resnet12"
+    """The built-in network."""
     width: Annotated[int, Field(ge=2)] = 64
+    """The width of the built-in network. 64 is the published size, and the cost goes with its square."""
+    network: Annotated[Part | None, PartOr(None)] = None
+    """Your own network in place of the built-in one, from (batch, 3, size, size) in 0 to 1 to (batch, features)."""
     batch_size: Annotated[int, Field(ge=4)] = 128
+    """The images in a step."""
     optimiser: Literal["sgd", "adam"] = "sgd"
+    """The built-in optimiser. SGD has Nesterov's momentum of 0.9."""
+    optimizer: Annotated[Part | None, PartOr(None)] = None
+    """Any optimiser in place of the built-in one. It is given `learning_rate` and `weight_decay`."""
     learning_rate: PositiveFloat = 0.1
+    """The peak of the learning rate."""
     schedule: Literal["constant", "cosine"] = "cosine"
+    """The built-in schedule. The cosine follows a warm-up over 3 % of the budget."""
+    scheduler: Annotated[Part | None, PartOr(None)] = None
+    """Any scheduler in place of the built-in schedule. It is stepped after each optimiser step."""
     weight_decay: NonNegativeFloat = 5e-4
+    """The optimiser's weight decay."""
     rotation: Share = 0.5
+    """The weight of the rotation loss. At 0 no image is turned."""
     mixup_from: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The share of the budget after which half of each batch is mixed in pairs. At 1 none is."""
     least_area: Annotated[float, Field(gt=0, le=1)] = 0.3
+    """The least share of an image that a random crop keeps."""
     jitter: Share = 0.4
+    """How far brightness, contrast and saturation vary."""
+
+    @model_validator(mode="after")
+    def _check_width(self) -> Self:
+        if self.network and self.width != TrainingConfig.model_fields["width"].default:
+            raise ValueError("model.width is the built-in network's. Give yours its keys, as in model.network.width=16")
+        return self
 
     def memory(self, sizes: Sizes) -> float:
         """The weights with their optimiser's state and a best copy, and the maps of a batch."""
+        if self.network:
+            return 0
         weights, maps = (9000, 70) if self.architecture == "wrn28" else (3000, 22)  # at a width of 1
         return 4 * (5 * weights * self.width**2 + maps * self.width * self.batch_size * sizes.get("pixels", 16**2))
 
     def build(self, data: EpisodeData, seed: int) -> BackboneTraining:
-        from illposed.ptmap.training import BackboneTraining
-
-        if not data.base or data.origin.get("backbone", "features") is not None:
+        if not (data.base and data.holds_pixels):
             raise UserError(
                 "A backbone trains on images of base classes. Start from experiment=ptmap/backbone, or give "
                 "data=ptmap/images data.base_path=... data.backbone=null."
             )
-        module = BackboneTraining(self, len(set(data.base.labels)), data.origin["image_size"], seed)
-        module.seen = [data.base, *([data.val.sampler.drawn_from] if data.val else [])]
+        module = self._make(len(set(data.base.labels)), data.origin["image_size"], seed)
+        module.image_sets = [data.base, data.val.sampler.drawn_from] if data.val else [data.base]
         return module
 
+    def restore(self, trained: Trained, data: EpisodeData, seed: int) -> BackboneTraining:
+        if not data.holds_pixels:
+            raise UserError("A backbone is tested on images as they are. Give data of images, and data.backbone=null.")
+        return self._loaded(self._make(1, data.origin["image_size"], seed), trained)  # no head is used in a test
 
-class OwnClassifier(ClassifierConfig):
-    """Subclass this in your own module. Its fields become keys of `model`."""
+    def warm_start(self, trained: Trained, data: EpisodeData, seed: int) -> BackboneTraining:
+        if not is_backbone(trained.folder):
+            raise UserError("init_from needs a run of experiment=ptmap/backbone here, and that run is no backbone.")
+        return self._loaded(self.build(data, seed), trained)
 
-    kind: ClassVar[str] = "own"
-    solver: ClassVar[str] = "Own"
+    def _loaded(self, module: BackboneTraining, trained: Trained) -> BackboneTraining:
+        module.load(trained.folder)
+        module.seen_earlier = seen_by_model(trained)
+        return module
 
-    @abstractmethod
-    def scores(self, support: Tensor, labels: Tensor, queries: Tensor) -> Any:
-        """Logits (queries, ways), from transformed features (items, width) and the support's labels, from 0."""
+    def _make(self, classes: int, size: int, seed: int) -> BackboneTraining:
+        import torch
 
+        from illposed.ptmap.backbones.own import trainable_network
+        from illposed.ptmap.backbones.resnets import ResNet
+        from illposed.ptmap.backbones.training import BackboneTraining, built_in_optimizer
 
-KINDS = (MapConfig, AdaptiveConfig, NearestMeanConfig, KMeansConfig, LogisticConfig, AlphaTimConfig, BavardageConfig)
+        rates = {"lr": self.learning_rate, "weight_decay": self.weight_decay}
+        optimizer = partial(self.optimizer, **rates) if self.optimizer else built_in_optimizer(self.optimiser, **rates)
+        keys = self.model_dump(include={"batch_size", "schedule", "rotation", "mixup_from", "least_area", "jitter"})
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            if self.network:
+                network = trainable_network(self.network, size)
+            else:
+                network = ResNet(self.architecture, self.width).to(memory_format=torch.channels_last)
+            module = BackboneTraining(
+                network, classes, size, seed, optimizer=optimizer, scheduler=self.scheduler, **keys
+            )
+        module.recipe = self.described()
+        return module

@@ -15,7 +15,10 @@ def half_interval(accuracies: np.ndarray) -> float:
 
 
 def calibration_gaps(confidence: np.ndarray, is_right: np.ndarray) -> dict[str, np.ndarray]:
-    """For (episodes, queries): in each tenth of confidence, the share of queries that are right less that expected."""
+    """For each episode and each tenth of confidence, the sum of (right - confidence) over the number of queries.
+
+    Both arguments are (episodes, queries). Unlike the calibration error itself, these can be averaged over episodes.
+    """
     episodes, queries = confidence.shape
     bins = np.minimum(confidence * len(GAPS), len(GAPS) - 1).astype(int) + len(GAPS) * np.arange(episodes)[:, None]
     sums = np.bincount(bins.ravel(), (is_right - confidence).ravel(), episodes * len(GAPS))

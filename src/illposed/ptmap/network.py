@@ -5,18 +5,24 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from illposed.core.errors import UserError
+
+Negatives = Literal["signed", "shift"]
+
 OFFSET = 1e-6
 SCATTER_CLASSES = 64  # BAVARDAGE sums the scatter of this many base classes
+MOST_GAIN = 2.0  # whitening stretches no axis by more than this
 
 
 class PowerTransform(nn.Module):
     """v -> (v + 1e-6)^beta, or its logarithm at beta = 0, scaled to unit length along `dim`.
 
-    A negative value keeps its sign, or else each item is shifted up by its minimum. At beta <= 0 there is always the
-    shift, since a signed power would turn the order of the values around.
+    The paper assumes v >= 0. With `negatives="signed"` a negative value keeps its sign, and with "shift" each item is
+    raised by its minimum. At beta <= 0 there is always the shift, since
+    a signed power would turn the order of the values around.
     """
 
-    def __init__(self, beta: float = 0.5, negatives: Literal["signed", "shift"] = "signed", dim: int = -1) -> None:
+    def __init__(self, beta: float = 0.5, negatives: Negatives = "signed", dim: int = -1) -> None:
         super().__init__()
         self.beta, self.negatives, self.dim = beta, negatives, dim
 
@@ -44,13 +50,20 @@ class BaseStatistics(nn.Module):
         self.register_buffer("whitening", whitening)
 
     @classmethod
-    def of(cls, features: Tensor, classes: Tensor, most_gain: float) -> "BaseStatistics":
-        """For transformed features (items, width), and each one's class as a number from 0."""
+    def of(cls, features: Tensor, classes: Tensor) -> "BaseStatistics":
+        """Measures them on transformed features (items, width), given each item's class as a number from 0."""
         centred = nn.functional.normalize(features - features.mean(0), dim=1)
         sums = centred.new_zeros(int(classes.max()) + 1, centred.shape[1]).index_add_(0, classes, centred)
         within = centred - (sums / classes.bincount().unsqueeze(1))[classes]
         variances, axes = torch.linalg.eigh((within.T @ within).cpu().double() * SCATTER_CLASSES / len(within))
-        return cls(features.mean(0), (axes * variances.clamp_min(most_gain**-2).rsqrt()).to(features))
+        return cls(features.mean(0), (axes * variances.clamp_min(MOST_GAIN**-2).rsqrt()).to(features))
+
+    def check_width(self, features: Tensor) -> None:
+        if len(self.mean) != features.shape[1]:
+            raise UserError(
+                f"The features are {features.shape[1]} wide, and the base features {len(self.mean)}. "
+                "Make both with one backbone."
+            )
 
     def centred(self, features: Tensor) -> Tensor:
         return nn.functional.normalize(features - self.mean, dim=1)

@@ -1,6 +1,6 @@
 """Labels for one task of the user's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,45 +8,49 @@ import numpy as np
 import torch
 
 from illposed.core.errors import UserError
-from illposed.core.saved import read_manifest, read_weights, refuse_own_code
-from illposed.ptmap.config import KINDS
-from illposed.ptmap.module import Classifier
-from illposed.ptmap.network import BaseStatistics
+from illposed.core.parts import targets_in
+from illposed.core.protocol import saved_config
+from illposed.core.saved import read_manifest
+from illposed.ptmap.backbones.own import agreed_code
+from illposed.ptmap.classifier import Classifier
+from illposed.ptmap.config import CLASSIFIERS
 
 MOST_ROUNDS, MOST_COMPANY = 10, 1000  # of a leave-one-out estimate: rounds, and unlabelled items beside those left out
 
 
 class TaskPredictor:
-    def __init__(self, module: Classifier) -> None:
-        self.module = module
+    """Labels queries from a labelled support. `own_code` names any classes of the user's that are saved in `folder`."""
+
+    def __init__(self, module: Classifier, folder: Path | None = None, own_code: Sequence[str] = ()) -> None:
+        self.module, self.folder, self.own_code = module, folder, own_code
 
     @classmethod
     def load(cls, folder: Path | str) -> Self:
-        folder = Path(folder)
-        manifest, weights = read_manifest(folder), read_weights(folder)
+        """Reads a saved classifier. One of the user's own is imported only if they agree."""
+        folder = Path(folder).absolute()
+        manifest = read_manifest(folder)
         if manifest["method"] != "ptmap":
             raise UserError(f"That is a run of {manifest['method']}. Give one of experiment=ptmap.")
-        if manifest["kind"] == "backbone":
+        if manifest.get("kind") == "backbone":
             raise UserError("That run is a backbone, and no classifier. Give its id as --backbone or data.backbone.")
-        if not (schema := {each.kind: each for each in KINDS}.get(manifest["kind"])):
-            raise UserError("That run used a classifier of your own, and a record's code is never imported.")
-        refuse_own_code(manifest.get("own_code"))
-        module = schema(**manifest["config"]).build()
-        if "base.mean" in weights:
-            module.base = BaseStatistics(weights["base.mean"], weights["base.whitening"])
-        module.load_state_dict(weights)
-        module.origin = manifest["features"]
-        return cls(module)
+        if manifest.get("kind") == "own" and "schema" not in manifest:
+            raise UserError("That run used a classifier of your own, and is too old to say which. Run it again.")
+        with saved_config(folder, CLASSIFIERS) as config:
+            module = config.build()
+            module.load(folder)
+        return cls(module, folder, [*filter(None, [manifest.get("schema")]), *targets_in(manifest["config"])])
 
     def probabilities(
         self, support: np.ndarray, classes: np.ndarray, queries: np.ndarray, counts: Any = None
     ) -> np.ndarray:
-        """(queries, ways), for feature rows and the support's classes as numbers from 0."""
-        if self.module.config.is_told_counts != (counts is not None):
+        """Class probabilities (queries, ways), from feature rows and the support's classes as numbers from 0."""
+        if self.module.known_counts != (counts is not None):
             raise UserError("A model with known_counts needs `counts` for each class, and no other model takes them.")
         features = torch.from_numpy(np.concatenate([support, queries], dtype=np.float32))
         shares = None if counts is None else torch.tensor(np.array([counts]) * len(queries) / np.sum(counts))
-        return self.module(features, torch.arange(len(features))[None], torch.from_numpy(classes), shares)[0].T.numpy()
+        with agreed_code(self.folder, self.own_code):
+            found = self.module(features, torch.arange(len(features))[None], torch.from_numpy(classes), shares)
+        return found[0].T.numpy()
 
     def predict(self, model_input: Mapping[str, Any]) -> np.ndarray:
         """A label for each row of `queries`, given the feature rows `support` and their `labels`."""

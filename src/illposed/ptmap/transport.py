@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 SAFE_SPAN = 60.0  # of logits whose exponentials, and their scalings, fit float32
 TOLERANCE = 2e-4  # of a class's share
-LEAST_COUNT = 1e-6  # that stands for none
+LEAST_COUNT = 1e-6  # stands for a count of zero, whose logarithm is not finite
 DAMPING = 0.5
 MOST_NEWTON_STEPS = 2000
 
@@ -33,7 +33,7 @@ def _counts(logits: Tensor, counts: Tensor | None) -> Tensor:
 
 
 def sinkhorn(logits: Tensor, sweeps: int, counts: Tensor | None = None, balance: float = 1.0) -> Tensor:
-    """Scale the queries and then the classes, `sweeps` times, from a cold start; by logarithms if plain is unsafe.
+    """Scale the queries and then the classes, `sweeps` times, from a cold start. Wide logits use the log domain.
 
     A `balance` below 1 is the exponent on the classes' scaling that makes their counts soft (Chizat et al. 2018).
     """
@@ -51,6 +51,19 @@ def sinkhorn(logits: Tensor, sweeps: int, counts: Tensor | None = None, balance:
         by_class = counts / (by_query @ transposed)
         by_class = by_class if balance == 1 else by_class**balance
     return kernel * by_query * by_class.mT
+
+
+class ConvergedSinkhorn:
+    """Solves a series of similar problems to convergence, each starting from the solution of the one before."""
+
+    def __init__(self, counts: Tensor | None = None) -> None:
+        self.counts = counts
+        self.potentials: Tensor | None = None
+
+    def __call__(self, logits: Tensor) -> Tensor:
+        if self.potentials is None:
+            self.potentials = torch.zeros_like(logits[..., :1])
+        return converged_plan(logits, self.potentials, self.counts)
 
 
 def converged_plan(logits: Tensor, potentials: Tensor, counts: Tensor | None = None) -> Tensor:

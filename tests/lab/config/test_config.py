@@ -86,7 +86,7 @@ def test_every_shipped_choice_composes_and_fits_its_schema(job, group, choice):
     method, name = choice.split("/")
     needed = ["data.path=."] * (name in ("table", "features", "images", "bursts", "renders"))
     needed += ["data.targets=[y]"] * (name == "table")
-    needed += ["model._target_=illposed.ptmap.config.NearestMeanConfig"] * (name == "own")
+    needed += ["model.classifier=torch.cdist"] * (name == "own")
     assert job(f"experiment={method}", f"{group}={choice}", *needed).method.name == method
 
 

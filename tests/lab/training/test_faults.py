@@ -170,7 +170,7 @@ def test_a_strangers_run_folder_runs_no_code(cli, outputs, clusters, monkeypatch
 
 
 def test_an_archive_is_judged_by_what_it_unpacks_to(cli, monkeypatch):
-    monkeypatch.setattr("illposed.ptmap.features.ARRAY_BYTES", 10**6)
+    monkeypatch.setattr("illposed.ptmap.data.features.ARRAY_BYTES", 10**6)
     monkeypatch.setattr("illposed.core.io.tables.sources.TABLE_BYTES", 10**6)
     for name in ("bomb.npz", "bomb.xlsx"):
         with zipfile.ZipFile(name, "w", zipfile.ZIP_DEFLATED) as archive:

@@ -63,7 +63,14 @@ def _wrn28(width: int) -> list[nn.Module]:
     return [nn.Sequential(*stage) for stage in stages]
 
 
+def mixed(batch: Tensor, share: float) -> Tensor:
+    """Each item with the weight `share`, plus the item before it with the rest."""
+    return batch.roll(1, 0).lerp(batch, share)
+
+
 class ResNet(nn.Module):
+    """`architecture` is resnet12, resnet18 or wrn28. A `width` of 64 gives each its published size."""
+
     def __init__(self, architecture: str, width: int) -> None:
         super().__init__()
         self.stages = nn.ModuleList(
@@ -72,8 +79,8 @@ class ResNet(nn.Module):
         self.outputs = width * (8 if architecture == "resnet18" else 10)
 
     def forward(self, images: Tensor, mix_before: int | None = None, share: float = 1.0) -> Tensor:
-        """From (images, 3, height, width) in 0 to 1. Before one stage, each can be mixed with the one before it."""
+        """Features of (images, 3, height, width) in 0 to 1. For manifold mixup, the stage `mix_before` gets a mix."""
         x = 4 * images - 2
         for place, stage in enumerate(self.stages):
-            x = stage(x.roll(1, 0).lerp(x, share) if place == mix_before else x)
+            x = stage(mixed(x, share) if place == mix_before else x)
         return x.mean((2, 3))

@@ -18,7 +18,7 @@ RECORD = np.dtype([("coarse", "u1"), ("fine", "u1"), ("pixels", "u1", (3, 32, 32
 
 
 def _prepare(downloads: list[Path], folder: Path) -> None:
-    """From the binary edition, since the Python one is a pickle."""
+    """Writes class folders from CIFAR-100's binary edition. Its Python edition is a pickle, which could run code."""
     from PIL import Image
 
     from illposed.core.progress import progress

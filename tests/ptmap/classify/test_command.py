@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from illposed.ptmap import pretrained
+from illposed.ptmap.backbones import pretrained
+from illposed.ptmap.backbones.weights import Weights
 from illposed.ptmap.predict import TaskPredictor
-from illposed.ptmap.weights import Weights
 
 COLOURS = {"=red": (200, 40, 40), "green & co": (40, 200, 40), "blue": (40, 40, 200)}
 
@@ -17,7 +17,9 @@ def photos(outputs, monkeypatch):
     """Noisy colours, and a backbone that only shrinks them. The slow tests use real ones."""
     settings = {"input_size": (3, 4, 4), "mean": (0, 0, 0), "std": (1, 1, 1)}
     monkeypatch.setattr(pretrained, "load", lambda *given: pretrained.Backbone(lambda x: x.flatten(1), settings))
-    monkeypatch.setattr("illposed.ptmap.classify.find_weights", lambda name: Weights(name, "timm", Path(__file__)))
+    monkeypatch.setattr(
+        "illposed.ptmap.classify.command.find_backbone", lambda name: Weights(name, "timm", Path(__file__))
+    )
     generator = np.random.default_rng(0)
 
     def save(name, colour):

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-WIDEST = math.log(4 / 3)
+WIDEST = math.log(4 / 3)  # of a crop's aspect ratio
 
 
 def augmented(images: Tensor, least_area: float, jitter: float, generator: torch.Generator) -> Tensor:
-    """(images, 3, size, size) in 0 to 1, and so is the result."""
+    """Takes and returns (images, 3, size, size) in 0 to 1. A crop keeps at least `least_area` of its image."""
     draws = 2 * torch.rand(8, len(images), generator=generator, device=images.device) - 1
     area, aspect, across, down, flip, *colours = draws
     side, stretch = (1 - (1 - least_area) * area.abs()).sqrt(), (aspect * WIDEST / 2).exp()

@@ -39,7 +39,7 @@ class Stored(NamedTuple):
 
 @dataclass(frozen=True)
 class Labelled:
-    """Labels are known at once. Features may take a backbone to find, so they are asked for on a named device."""
+    """A set of labelled items. Features can be slow to extract, so `features(device)` gives them only when asked."""
 
     source: str
     items: list[str]  # a digest of each, so that episodes from one set of images match whatever the backbone
@@ -87,7 +87,7 @@ def with_labels(source: str, stored: Stored) -> Labelled:
 
 
 def read_stored(path: Path, like: Stored | None = None) -> Stored:
-    """Unlabelled items are read `like` the labelled ones: a table by the same columns, and with its empty rows."""
+    """Reads a feature file. A table that is `like` another is read by the same columns, and keeps its empty rows."""
     readers = {".npz": _read_npz, ".npy": _read_npy, ".plk": _read_pickle, ".pkl": _read_pickle}
     try:
         check_size(path, ARRAY_BYTES)

@@ -18,7 +18,7 @@ SIDE, MOST_IN_A_CLASS, MOST_IN_ALL = 112, 100, 2000
 def write_review(
     path: Path, labels: pd.DataFrame, names: Sequence[str], files: Sequence[Path] | None, summary: Sequence[str]
 ) -> None:
-    """The index of `labels` counts the files."""
+    """Writes the page. The index of `labels` gives each item's place in `files`, which is None for feature files."""
     most = max(1, min(MOST_IN_A_CLASS, MOST_IN_ALL // len(names)))
     ordered = dict(list(labels.sort_values("confidence", kind="stable").groupby("label")))
     classes = []

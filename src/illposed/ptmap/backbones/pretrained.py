@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 
 from illposed.core.errors import UserError
 from illposed.core.io.files import read_json
-from illposed.core.saved import load_weights, read_manifest, refuse_own_code
-from illposed.ptmap.weights import Weights
+from illposed.core.own_code import own_code
+from illposed.core.parts import Part, targets_in
+from illposed.core.saved import load_weights, read_manifest
+from illposed.ptmap.backbones.weights import Weights
 
 LARGEST_DEFAULT = 224  # pixels. DINOv2's own 518 costs five times as much.
 
 
 class Backbone(NamedTuple):
+    """A network that is ready to run."""
+
     features: Callable[[Any], Any]  # from (images, 3, size, size) to (images, width)
     settings: dict[str, Any]  # for timm's transform
 
@@ -28,15 +32,35 @@ def _settings(size: int, **published: Any) -> dict[str, Any]:
     return {"interpolation": "bicubic", **published, "input_size": (3, size, size), "crop_pct": 1.0}
 
 
+def of_plain_pixels(features: Callable[[Any], Any], size: int) -> Backbone:
+    """For a network that takes values from 0 to 1, and does any normalisation itself."""
+    return Backbone(features, _settings(size, mean=(0, 0, 0), std=(1, 1, 1)))
+
+
 def _from_run(folder: Path, device: str) -> Backbone:
-    """At the size that it was trained at."""
-    from illposed.ptmap.resnets import ResNet
+    """The network that a run trained, at the size that it was trained at."""
+    from illposed.ptmap.backbones.own import agreed_code, features_from, trainable_network
+    from illposed.ptmap.backbones.resnets import ResNet
 
     manifest = read_manifest(folder)
-    refuse_own_code(manifest.get("own_code"))
-    network, size = ResNet(manifest["config"]["architecture"], manifest["config"]["width"]), manifest["image_size"]
+    keys, size = manifest.get("config"), manifest["image_size"]
+    if keys is None or manifest.get("schema"):
+        raise UserError(
+            f"{folder} was not made by a built-in recipe, so its network is not known. Train it with model.network, "
+            "or give data.backbone a class of your own that loads these weights."
+        )
+    node = keys.get("network")
+    targets = list(targets_in(node))
+    with own_code(folder, targets):
+        network = trainable_network(Part.of(node), size) if node else ResNet(keys["architecture"], keys["width"])
     load_weights(network, folder)
-    return Backbone(network.to(device).eval(), _settings(size, mean=(0, 0, 0), std=(1, 1, 1)))
+    network.to(device).eval()
+
+    def own_features(images: Any) -> Any:
+        with agreed_code(folder, targets):
+            return features_from(network, images, targets[0])
+
+    return of_plain_pixels(own_features if node else network, size)
 
 
 def _from_timm(weights: Weights, size: int | None, device: str) -> Backbone:
@@ -52,7 +76,7 @@ def _from_timm(weights: Weights, size: int | None, device: str) -> Backbone:
 
 
 def _from_hub(weights: Weights, size: int | None, device: str) -> Backbone:
-    """The mean of the last maps, the class token, the model's own pooling or, failing all, the mean of the tokens."""
+    """Takes the first that the model has of: the mean of its last maps, a class token, its pooling, the mean token."""
     name, folder, processor = weights.name, weights.file.parent, read_json(weights.files["backbone_processor"])
     import torch
     import transformers

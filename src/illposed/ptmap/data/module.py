@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from illposed.core.learner import Data
-from illposed.ptmap.episodes import Episodes, Sampler
-from illposed.ptmap.features import Labelled
+from illposed.ptmap.data.episodes import Episodes, Sampler
+from illposed.ptmap.data.features import Labelled
 
 
-class EpisodeBatches:
+class EpisodeLoader:
+    """Each batch is the whole feature matrix, and some episodes that index it."""
+
     def __init__(self, sampler: Sampler) -> None:
         self.sampler = sampler
         self.features = torch.empty(0)
@@ -29,22 +31,32 @@ class EpisodeBatches:
 
 
 class EpisodeData(Data):
-    test: EpisodeBatches
-    val: EpisodeBatches | None
-    reads_late = False  # images are, but each is then checked against the digest that it had
+    """Test and validation episodes, and the base classes: a classifier takes their statistics, and a backbone trains.
+
+    `origin` says which backbone makes the features, if they come from images. Its "backbone" is None for raw pixels.
+    """
+
+    test: EpisodeLoader
+    val: EpisodeLoader | None
+    reads_late = False  # images are read late, but each is then checked against the digest that it had
 
     def __init__(
         self, test: Sampler, val: Sampler | None = None, base: Labelled | None = None, notes: Sequence[str] = ()
     ) -> None:
-        self.base, config = base, test.config
-        self.origin = config.model_dump(include={"backbone", "image_size"})
-        notes = [
-            *notes,
-            f"Test: {config.episodes:,} {config.ways}-way {config.shots}-shot episodes from {test.summary}",
-        ]
-        notes += [f"Validation: {val.config.ways} ways from {val.summary}"] if val else []
-        notes += [f"Base: {len(base.labels):,} items of {base.source}"] if base else []
-        super().__init__(None, EpisodeBatches(val) if val else None, EpisodeBatches(test), notes)
+        self.base, spec = base, test.spec
+        self.origin: dict[str, Any] = {}
+        notes = [*notes, f"Test: {spec.episodes:,} {spec.ways}-way {spec.shots}-shot episodes from {test.summary}"]
+        if val:
+            notes.append(f"Validation: {val.spec.ways} ways from {val.summary}")
+        self._base_notes = [f"Base: {len(base.labels):,} items of {base.source}"] if base else []
+        super().__init__(None, EpisodeLoader(val) if val else None, EpisodeLoader(test), [*notes, *self._base_notes])
+
+    def drop_base(self) -> None:
+        self.base, self.notes = None, [note for note in self.notes if note not in self._base_notes]
+
+    @property
+    def holds_pixels(self) -> bool:
+        return "backbone" in self.origin and self.origin["backbone"] is None
 
     def setup(self, stage: Any) -> None:
         assert self.trainer is not None

@@ -1,83 +1,102 @@
-"""Drawing episodes: a few classes, their labelled support items, and queries in no telling order."""
+"""Drawing episodes: a few classes, their labelled support items, and their queries in a random order."""
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from illposed.core.errors import UserError
-from illposed.ptmap.config import EpisodesConfig
-from illposed.ptmap.features import Labelled
-from illposed.ptmap.overlap import check_apart
+from illposed.ptmap.data.features import Labelled
+from illposed.ptmap.data.overlap import check_apart
 
 TEST, VALIDATION, CLASSES = range(3)  # random streams
 ITEMS_IN_A_BATCH = 80_000
 
 
+@dataclass(frozen=True)
+class EpisodeSpec:
+    """Which episodes to draw. `queries` is for each class, on average, and `dirichlet` makes their counts unequal."""
+
+    ways: int = 5
+    shots: int = 1
+    queries: int = 15
+    episodes: int = 10_000
+    dirichlet: float | None = None
+    seed: int = 0
+
+    @property
+    def total_queries(self) -> int:
+        return self.ways * self.queries
+
+
 class Episodes(NamedTuple):
-    item: np.ndarray  # (episodes,)
+    """A batch of episodes, as indices into a feature matrix."""
+
+    item: np.ndarray  # (episodes,): the number of each
     rows: np.ndarray  # (episodes, support + queries): rows of the feature matrix
     support_labels: np.ndarray  # (support,)
     query_labels: np.ndarray  # (episodes, queries)
     fingerprint: np.ndarray  # (episodes,): equal for the same items in the same roles
 
 
-def samplers(config: EpisodesConfig, test: Labelled, val: Labelled | None) -> tuple["Sampler", "Sampler | None"]:
-    """For testing and for validation. The two never share a class."""
+def samplers(
+    spec: EpisodeSpec, test: Labelled, val: Labelled | None = None, val_fraction: float = 0.0, val_episodes: int = 2_000
+) -> tuple["Sampler", "Sampler | None"]:
+    """The samplers for testing and for validation. With no `val`, that takes a `val_fraction` of the test classes."""
     test_classes, val_classes = class_rows(test), class_rows(val) if val else []
-    if val is None and config.val_fraction:
-        if len(test_classes) < 2 * config.ways:
+    if val is None and val_fraction:
+        if len(test_classes) < 2 * spec.ways:
             raise UserError(
-                f"{test.source} has {len(test_classes)} classes: too few to set {config.ways} aside for validation. "
+                f"{test.source} has {len(test_classes)} classes: too few to set {spec.ways} aside for validation. "
                 "Give data.val_path, or lower data.ways."
             )
-        count = min(max(config.ways, round(config.val_fraction * len(test_classes))), len(test_classes) - config.ways)
+        count = min(max(spec.ways, round(val_fraction * len(test_classes))), len(test_classes) - spec.ways)
         shuffled = [
-            test_classes[place]
-            for place in np.random.default_rng([config.seed, CLASSES]).permutation(len(test_classes))
+            test_classes[place] for place in np.random.default_rng([spec.seed, CLASSES]).permutation(len(test_classes))
         ]
         val, val_classes, test_classes = test, shuffled[:count], shuffled[count:]
     elif val:
         check_apart(val, "data.val_path", test)
-    fewer = config.model_copy(update={"ways": max(2, min(config.ways, len(val_classes)))})
-    return Sampler(config, test, test_classes, TEST), Sampler(fewer, val, val_classes, VALIDATION) if val else None
+    fewer = replace(spec, ways=max(2, min(spec.ways, len(val_classes))), episodes=min(spec.episodes, val_episodes))
+    return Sampler(spec, test, test_classes, TEST), Sampler(fewer, val, val_classes, VALIDATION) if val else None
 
 
 def class_rows(labelled: Labelled) -> list[np.ndarray]:
-    """The rows of each, in the order in which they first appear, so that the spelling of labels changes nothing."""
+    """The rows of each class. Classes come in order of appearance, so that the spelling of labels changes nothing."""
     _, classes, sizes = np.unique(labelled.labels, return_inverse=True, return_counts=True)
     return sorted(np.split(np.argsort(classes, kind="stable"), np.cumsum(sizes)[:-1]), key=lambda rows: rows[0])
 
 
 class Sampler:
-    def __init__(self, config: EpisodesConfig, labelled: Labelled, members: list[np.ndarray], stream: int) -> None:
-        self.config, self.labelled, self.stream = config, labelled, stream
+    """Yields the same batches of episodes on each pass. `members` has the rows of each class that it may draw."""
+
+    def __init__(self, spec: EpisodeSpec, labelled: Labelled, members: list[np.ndarray], stream: int) -> None:
+        self.spec, self.labelled, self.stream = spec, labelled, stream
         sizes = [len(rows) for rows in members]
-        needed = config.shots + config.queries
+        needed = spec.shots + spec.queries
         self.classes = [rows for rows in members if len(rows) >= needed]
-        if len(sizes) < config.ways:
+        if len(sizes) < spec.ways:
             raise UserError(
-                f"{labelled.source} has {len(sizes)} classes, and data.ways is {config.ways}. Lower data.ways."
+                f"{labelled.source} has {len(sizes)} classes, and data.ways is {spec.ways}. Lower data.ways."
             )
-        if len(self.classes) < config.ways:
+        if len(self.classes) < spec.ways:
             raise UserError(
-                f"An episode takes {needed} items from each of {config.ways} classes, but only {len(self.classes)} "
+                f"An episode takes {needed} items from each of {spec.ways} classes, but only {len(self.classes)} "
                 f"classes of {labelled.source} have that many. Lower data.shots + data.queries to "
-                f"{np.sort(sizes)[-config.ways]}, or lower data.ways."
+                f"{np.sort(sizes)[-spec.ways]}, or lower data.ways."
             )
         self.summary = f"{len(self.classes):,} classes and {sum(map(len, self.classes)):,} items of {labelled.source}"
         if small := len(sizes) - len(self.classes):
             self.summary += f"; {small:,} classes with fewer than {needed} items are left out"
-        if config.dirichlet and (room := min(map(len, self.classes)) - config.shots) < config.ways * config.queries:
+        if spec.dirichlet and (room := min(map(len, self.classes)) - spec.shots) < spec.total_queries:
             self.summary += f"; a small class can give only {room} queries, which limits the imbalance"
-        episodes = config.episodes if stream == TEST else min(config.episodes, config.val_episodes)
-        self.starts = range(0, episodes, max(1, ITEMS_IN_A_BATCH // (config.ways * needed)))
+        self.starts = range(0, spec.episodes, max(1, ITEMS_IN_A_BATCH // (spec.ways * needed)))
 
     @property
     def drawn_from(self) -> Labelled:
-        """The items that episodes can hold, less their features. Validation may have only some of a set's."""
+        """The items that these episodes can hold, which may be only some of the set. Its `features` are not cut."""
         rows = np.concatenate(self.classes)
         whole = self.labelled
         items, files = ([each[row] for row in rows] if each else [] for each in (whole.items, whole.files))
@@ -87,19 +106,19 @@ class Sampler:
         return len(self.starts)
 
     def __iter__(self) -> Iterator[Episodes]:
-        generator = np.random.default_rng([self.config.seed, self.stream])
-        support_labels = np.arange(self.config.ways).repeat(self.config.shots)
+        generator = np.random.default_rng([self.spec.seed, self.stream])
+        support_labels = np.arange(self.spec.ways).repeat(self.spec.shots)
         context = zlib.crc32(support_labels.tobytes() + self.labelled.digest.encode())
         for start in self.starts:
             item = np.arange(start, min(start + self.starts.step, self.starts.stop))
-            # A whole batch is drawn even so, which makes fewer episodes the first of more.
+            # The last batch is drawn whole too, so that a short run's episodes are the first of a longer run's.
             rows, query_labels = (each[: len(item)] for each in self.draw(generator, self.starts.step))
             fingerprint = np.array([zlib.crc32(each.tobytes(), context) for each in rows])
             yield Episodes(item, rows, support_labels, query_labels, fingerprint)
 
     def draw(self, generator: np.random.Generator, episodes: int) -> tuple[np.ndarray, np.ndarray]:
-        """Their rows, and the labels of their queries."""
-        ways, shots = self.config.ways, self.config.shots
+        """The rows (episodes, items) of some new episodes, and the labels (episodes, queries) of their queries."""
+        ways, shots = self.spec.ways, self.spec.shots
         sizes = np.array([len(rows) for rows in self.classes])
         classes = distinct(generator, np.full(episodes, len(sizes)), ways)  # (episodes, ways)
         counts = self._query_counts(generator, sizes[classes] - shots)
@@ -115,10 +134,10 @@ class Sampler:
 
     def _query_counts(self, generator: np.random.Generator, room: np.ndarray) -> np.ndarray:
         """Equal, or in Dirichlet shares (Veilleux et al. 2021). What a class has no room for goes to the others."""
-        if self.config.dirichlet is None:
-            return np.full(room.shape, self.config.queries)
-        total = self.config.queries * self.config.ways
-        wanted = generator.dirichlet([self.config.dirichlet] * self.config.ways, len(room)) * total
+        if self.spec.dirichlet is None:
+            return np.full(room.shape, self.spec.queries)
+        total = self.spec.total_queries
+        wanted = generator.dirichlet([self.spec.dirichlet] * self.spec.ways, len(room)) * total
         counts = np.minimum(wanted.astype(int), room)
         while (short := np.flatnonzero(counts.sum(1) < total)).size:
             counts[short, np.where(counts < room, wanted - counts, -np.inf)[short].argmax(1)] += 1
@@ -126,7 +145,7 @@ class Sampler:
 
 
 def distinct(generator: np.random.Generator, sizes: np.ndarray, count: int) -> np.ndarray:
-    """(..., count) draws without replacement from each range(size). Those past a size mean nothing.
+    """(..., count) draws without replacement from each range(size). Draws beyond `size` are meaningless.
 
     Each draw is a place among the values that are left, and is then moved up past the draws before it.
     """

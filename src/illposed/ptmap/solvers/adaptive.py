@@ -1,30 +1,47 @@
-"""Soft k-means that is told no class counts. A small network decides, class by class, what to trust.
+"""`ptmap/best`: soft k-means that is told no class counts. A small network decides, class by class, what to trust.
 
 Each round scores a query against a class by a weighted sum of similarities: to the class's support, to its centre
 with the query itself left out, and through the query's neighbours. The weights, a bias, and how far the queries may
 move the centre come from a few summaries of the class and the task, such as how equal the counts now look, and whether
-a class's queries still resemble its support. None knows the features' width, so one network serves every backbone.
+a class's queries still resemble its support. No summary depends on the features' width, so one network serves every
+backbone. scripts/tune made its weights.
 """
 
 import math
+from pathlib import Path
 
 import torch
+from safetensors.torch import load
 from torch import Tensor, nn
 
-from illposed.ptmap.geometry import Geometry
+from illposed.ptmap.batch import EpisodeBatch
+from illposed.ptmap.classifier import Classifier
 
+WEIGHTS = Path(__file__).with_suffix(".safetensors")
 ROUNDS, NEIGHBOURS, NEAREST = 8, 8, 3
 SUMMARIES, SIMILARITIES, HIDDEN = 22, 11, 32
 MOST_QUERIES, MOST_WAYS, MOST_SHOTS = 1000, 100, 15  # that the network was tuned on; more count as this many
 TINY, SHARPNESS = 1e-6, 4.0
 
 
-class Centres:
-    """Inner products of centres (episodes, ways, items), and what follows from them."""
+class Adaptive(Classifier):
+    """`AdaptiveMeans` with its tuned weights."""
 
-    def __init__(self, geometry: Geometry, weights: Tensor) -> None:
-        self.weights, self.support = weights / weights.sum(2, keepdim=True).clamp_min(TINY), geometry.support
-        self.inner = geometry.inner(self.weights)
+    def __init__(self, transform: nn.Module | None = None, whiten: bool = True) -> None:
+        super().__init__(transform, whiten=whiten)
+        self.network = AdaptiveMeans()
+        self.network.load_state_dict(load(WEIGHTS.read_bytes()))
+
+    def solve(self, episodes: EpisodeBatch) -> Tensor:
+        return self.network(episodes, has_base=self.base is not None).softmax(1)
+
+
+class Centres:
+    """Class centres, as weights (episodes, ways, items), with their inner products. The "middle" is their mean."""
+
+    def __init__(self, episodes: EpisodeBatch, weights: Tensor) -> None:
+        self.weights, self.support = weights / weights.sum(2, keepdim=True).clamp_min(TINY), episodes.support_size
+        self.inner = episodes.inner(self.weights)
         self.between = self.inner @ self.weights.mT  # (episodes, ways, ways)
         self.to_middle, self.middle = self.between.mean(2, keepdim=True), self.between.mean((1, 2), keepdim=True)
         self.squares = self.between.diagonal(dim1=1, dim2=2).unsqueeze(2)
@@ -32,7 +49,10 @@ class Centres:
         self.item_radii = (1 - 2 * self.inner.mean(1, keepdim=True) + self.middle).clamp_min(TINY)
 
     def similarities(self) -> list[Tensor]:
-        """Each query to each centre less that query: closeness, and cosines about the middle and about the origin."""
+        """Three similarities of each query to each centre, with the query's own part of that centre left out.
+
+        They are the negative squared distance, the cosine about the middle, and the cosine about the origin.
+        """
         own, inner = self.weights[..., self.support :], self.inner[..., self.support :]
         query_to_middle, rest = inner.mean(1, keepdim=True), 1 - own
         squares = ((self.squares - 2 * own * inner + own.square()) / rest.square()).clamp_min(TINY)
@@ -55,6 +75,8 @@ class Centres:
 
 
 class AdaptiveMeans(nn.Module):
+    """The rounds of soft k-means, and the `gate` that weights the similarities in each."""
+
     def __init__(self) -> None:
         super().__init__()
         self.gate = nn.Sequential(
@@ -65,18 +87,17 @@ class AdaptiveMeans(nn.Module):
             nn.Linear(HIDDEN, SIMILARITIES + 2),
         )
 
-    def forward(self, geometry: Geometry, support: Tensor, has_base: bool) -> Tensor:
-        """Logits (episodes, ways, queries), for the one-hot support (episodes, ways, support)."""
-        episodes, ways, _ = support.shape
-        queries = geometry.queries
-        shares = support.new_zeros(episodes, ways, queries)  # of each query, in each class
-        (fixed, to_support), neighbours = _from_support(geometry, support, has_base), geometry.neighbours(NEIGHBOURS)
+    def forward(self, episodes: EpisodeBatch, has_base: bool) -> Tensor:
+        """Logits (episodes, ways, queries). `has_base` says whether base classes have whitened the features."""
+        support = episodes.one_hot
+        shares = support.new_zeros(*support.shape[:2], episodes.queries)  # of each query, in each class
+        (fixed, to_support), neighbours = _from_support(episodes, has_base), episodes.neighbours(NEIGHBOURS)
         pull = support.new_zeros(())
         for number in range(ROUNDS):
             votes = _votes(torch.cat([support, shares], dim=2), neighbours)
             summaries = [*fixed, support.new_tensor(1 / (1 + number))]
             weights = torch.cat([support, shares * pull], dim=2)
-            logits, pull = self._round(summaries, to_support, Centres(geometry, weights), votes, shares)
+            logits, pull = self._round(summaries, to_support, Centres(episodes, weights), votes, shares)
             shares = logits.softmax(1)
         return logits
 
@@ -98,13 +119,12 @@ class AdaptiveMeans(nn.Module):
         return SHARPNESS * logits, 2 * pull.sigmoid()
 
 
-def _from_support(geometry: Geometry, support: Tensor, has_base: bool) -> tuple[list[Tensor], list[Tensor]]:
+def _from_support(episodes: EpisodeBatch, has_base: bool) -> tuple[list[Tensor], list[Tensor]]:
     """The summaries and the similarities that no round changes."""
-    centres = Centres(geometry, nn.functional.pad(support, (0, geometry.queries)))
-    similarities, sizes = (
-        centres.similarities(),
-        (min(geometry.queries, MOST_QUERIES), min(support.shape[1], MOST_WAYS)),
-    )
+    support = episodes.one_hot
+    centres = Centres(episodes, nn.functional.pad(support, (0, episodes.queries)))
+    similarities = centres.similarities()
+    sizes = min(episodes.queries, MOST_QUERIES), min(episodes.ways, MOST_WAYS)
     summaries = [support.new_tensor(value) for value in (*(math.log(size) / 3 - 1 for size in sizes), float(has_base))]
     summaries += [
         support.sum(2, keepdim=True).clamp_max(MOST_SHOTS).log() - 1,
@@ -115,11 +135,12 @@ def _from_support(geometry: Geometry, support: Tensor, has_base: bool) -> tuple[
 
 
 def _scatter(cosines: Tensor) -> Tensor:
+    """The root mean square of an episode's cosines."""
     return (cosines.square().mean((1, 2), keepdim=True) + 1e-4).sqrt()
 
 
 def _votes(shares: Tensor, neighbours: Tensor) -> list[Tensor]:
-    """The mean share of each query's nearest few neighbours, and of them all."""
+    """Each class's mean share among a query's nearest few neighbours, and among all of its neighbours."""
     total, means = shares.new_zeros(()), {}
     for rank, places in enumerate(neighbours.unbind(2), 1):
         total = total + shares.gather(2, places.unsqueeze(1).expand(-1, shares.shape[1], -1))
@@ -129,7 +150,7 @@ def _votes(shares: Tensor, neighbours: Tensor) -> list[Tensor]:
 
 
 def _counts(shares: Tensor) -> list[Tensor]:
-    """Each class's count, that over the mean count, and how unequal those are."""
+    """Summaries of the soft class counts: each count, its ratio to the mean count, and the spread of those ratios."""
     counts = shares.sum(2, keepdim=True)
     relative = (counts + 0.5) / (counts.mean(1, keepdim=True) + 0.5)
     unevenness = ((relative - 1).square().mean(1, keepdim=True) + 0.01).clamp_max(10).log() / 2 + 1
@@ -143,7 +164,7 @@ def _contrast(cosines: Tensor) -> list[Tensor]:
 
 
 def _among(shares: Tensor, values: Tensor) -> Tensor:
-    """The mean over each class's queries."""
+    """The mean of `values` over each class's queries, weighted by their shares."""
     return (shares * values).sum(2, keepdim=True) / (shares.sum(2, keepdim=True) + 0.1)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,16 +12,20 @@ import pandas as pd
 from illposed.core.errors import UserError, listing, readable
 from illposed.core.io.destinations import destination, writing_to
 from illposed.core.io.files import IMAGE_SUFFIXES, visible_files
-from illposed.core.io.hashing import Version, file_digest
+from illposed.core.io.hashing import Version
 from illposed.core.io.images import find_images
 from illposed.core.io.places import check_exists, located
 from illposed.core.io.tables.table import from_frame
 from illposed.core.io.tables.writing import ENDINGS, check_rows, write_table
-from illposed.ptmap.backbone import cached_features, read_class_folders
-from illposed.ptmap.config import AdaptiveConfig, MapConfig
-from illposed.ptmap.features import read_stored, with_labels
-from illposed.ptmap.review import write_review
-from illposed.ptmap.weights import Weights, find_weights, recorded_weights
+from illposed.core.parts import Part
+from illposed.core.saved import Trained
+from illposed.ptmap.backbones.extraction import FeatureExtractor
+from illposed.ptmap.backbones.origin import is_same_origin, saved_origin
+from illposed.ptmap.backbones.weights import OwnBackbone, Weights, find_backbone, find_weights, recorded_weights
+from illposed.ptmap.classify.review import write_review
+from illposed.ptmap.config import AdaptiveConfig
+from illposed.ptmap.data.features import read_stored, with_labels
+from illposed.ptmap.data.images import read_class_folders
 
 if TYPE_CHECKING:
     from illposed.ptmap.predict import TaskPredictor
@@ -30,6 +35,8 @@ MOST_PAIRS = 20_000_000  # of an item and a class
 
 
 class Task(NamedTuple):
+    """The features of the labelled and the unlabelled items, and the names and files of the latter."""
+
     support: np.ndarray
     labels: np.ndarray
     queries: np.ndarray  # NaN for an item that cannot be read
@@ -37,31 +44,36 @@ class Task(NamedTuple):
     files: list[Path] | None = None
 
 
-class Recorded(NamedTuple):
-    """A run whose classifier is to be used."""
-
-    model: Path
-    backbone_digest: str | None
-
-
 def classify(
-    labelled: Path, unlabelled: Path, output: Path | str, run: Recorded | None, backbone: str | None, size: int | None
+    labelled: Path,
+    unlabelled: Path,
+    output: Path | str,
+    run: Trained | None = None,
+    backbone: str | None = None,
+    size: int | None = None,
+    models: Sequence[Path] = (),
 ) -> str:
+    """Writes the table and the page, and returns a summary.
+
+    `run` gives the classifier and the backbone. If that backbone was trained, it is looked for among `models` too.
+    """
     labelled, unlabelled, output = located(labelled), located(unlabelled), destination(output, "labels.csv", ENDINGS)
     _check_places(labelled, unlabelled)
     page = output.with_name(f"{Path(output.name.removesuffix('.gz')).stem}_review.html")
     with writing_to([output, page], [*visible_files(labelled), *visible_files(unlabelled)]):
         from illposed.ptmap.predict import TaskPredictor
 
-        predictor = TaskPredictor.load(run.model) if run else TaskPredictor(AdaptiveConfig().build())
+        predictor = TaskPredictor.load(run.folder) if run else TaskPredictor(AdaptiveConfig().build())
         if labelled.is_dir():
-            task = _from_images(labelled, unlabelled, output, *_backbone(predictor, run, backbone, size))
+            task = _from_images(labelled, unlabelled, output, _extractor(predictor, run, backbone, size, models))
         else:
             task = _from_features(labelled, unlabelled, output)
         return _label(predictor, task, unlabelled, output, page)
 
 
 def _label(predictor: TaskPredictor, task: Task, unlabelled: Path, output: Path, page: Path) -> str:
+    from illposed.ptmap.module import PtMap
+
     names, classes = np.unique(task.labels, return_inverse=True)
     names = np.array([readable(str(name)) for name in names])
     if not (usable := np.isfinite(task.queries).all(axis=1)).any():
@@ -74,7 +86,7 @@ def _label(predictor: TaskPredictor, task: Task, unlabelled: Path, output: Path,
     write_table(from_frame(labels[["item", "label"]]), labels[["confidence"]], output)
 
     lines = [f"Labelled {usable.sum():,} items, from {len(classes):,} labels in {len(names):,} classes."]
-    if isinstance(predictor.module.config, MapConfig):
+    if isinstance(predictor.module, PtMap):
         lines.append("PT+MAP gives each class an equal share of them. Leave --run out unless that is true.")
     if not usable.all():
         lines.append(
@@ -95,45 +107,52 @@ def _check_places(labelled: Path, unlabelled: Path) -> None:
         raise UserError("Give a folder of class folders and then images, or else two feature files.")
 
 
-def _backbone(
-    predictor: TaskPredictor, run: Recorded | None, name: str | None, size: int | None
-) -> tuple[Weights, int | None]:
-    """Statistics of base classes hold for the weights and the size that made them, and for no other."""
-    own, has_base = predictor.module.origin, predictor.module.base is not None
-    if not (run and own):
+def _extractor(
+    predictor: TaskPredictor, run: Trained | None, name: str | None, size: int | None, models: Sequence[Path]
+) -> FeatureExtractor:
+    """The backbone that was asked for, or else the run's. Base statistics are never used with another than theirs."""
+    has_base = predictor.module.base is not None
+    if not (run and (saved := saved_origin(run))):
         if has_base and not name:
             raise UserError("That run has base features from a file. Name the backbone that made them with --backbone.")
-        return find_weights(name or BACKBONE), size
+        return FeatureExtractor(find_backbone(name or BACKBONE), size)
+    backbone: Weights | OwnBackbone
     if name:
-        weights = find_weights(name)
-    elif run.backbone_digest:
-        weights = recorded_weights(own["backbone"], run.backbone_digest, [run.model.parents[1]])
+        backbone = find_backbone(name)
+    elif isinstance(saved["backbone"], dict):
+        backbone = OwnBackbone(Part.of(saved["backbone"]), saved_with=run.folder)
+    elif saved["digest"]:
+        backbone = recorded_weights(saved["backbone"], saved["digest"], models)
     else:  # the first release kept no digest of pretrained weights
-        weights = find_weights(own["backbone"])
-    is_own = (
-        file_digest(weights.file) == run.backbone_digest if run.backbone_digest else name in (None, own["backbone"])
-    )
-    size = size or (own["image_size"] if is_own else None)
-    if has_base and not (is_own and size == own["image_size"]):
+        backbone = find_weights(saved["backbone"])
+    extractor = FeatureExtractor(backbone, size or saved["image_size"])
+    if is_same_origin(saved, extractor.origin):
+        return extractor
+    if not (name or size):
+        raise UserError(
+            f"{backbone.name} no longer gives the features that it gave that run. Restore the files that it reads, "
+            "or run it again."
+        )
+    if has_base:
         raise UserError("That run holds base features of its own backbone. Leave --backbone and --image-size out.")
-    return weights, size
+    return FeatureExtractor(backbone, size) if name else extractor
 
 
-def _from_images(labelled: Path, unlabelled: Path, output: Path, backbone: Weights, size: int | None) -> Task:
+def _from_images(labelled: Path, unlabelled: Path, output: Path, extract: FeatureExtractor) -> Task:
     import torch
 
-    support = read_class_folders(labelled, backbone, size, _apart(labelled, unlabelled))
-    files = _apart(unlabelled, labelled)
+    support = read_class_folders(labelled, extract, _images_outside(labelled, unlabelled))
+    files = _images_outside(unlabelled, labelled)
     _check_size(support.labels, len(files), labelled, output)
     device = "cuda" if torch.cuda.is_available() else "cpu"
     root = unlabelled if unlabelled.is_dir() else unlabelled.parent
     items = [readable(file.relative_to(root).as_posix()) for file in files]
     features = support.features(device)
-    queries = cached_features(list(map(Version.of, files)), backbone, size, device)
+    queries = extract(list(map(Version.of, files)), device)
     return Task(features, support.labels, queries, items, files)
 
 
-def _apart(path: Path, other: Path) -> list[Path]:
+def _images_outside(path: Path, other: Path) -> list[Path]:
     """The images of `path`, less those of `other` if that lies inside it."""
     if path.resolve() not in other.resolve().parents:
         return find_images(path)

@@ -5,8 +5,8 @@ import pytest
 import torch
 from PIL import Image
 
-from illposed.ptmap.augmentation import augmented
-from illposed.ptmap.resnets import ResNet
+from illposed.ptmap.backbones.augmentation import augmented
+from illposed.ptmap.backbones.resnets import ResNet
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,10 @@ from PIL import Image
 from illposed.core.errors import ChangedError
 from illposed.core.fitting import fit, recipe
 from illposed.lab.training.interrupts import Interrupted
-from illposed.ptmap import backbone, pretrained
+from illposed.ptmap.backbones import extraction, pretrained
+from illposed.ptmap.backbones.weights import find_weights
 from illposed.ptmap.config import ImagesConfig
-from illposed.ptmap.weights import find_weights
+from illposed.ptmap.data.images import read_class_folders
 
 DATA = ["data=ptmap/images", "data.ways=2", "data.queries=2", "data.episodes=5", "tracking=none"]
 TRAIN = ["run", "experiment=ptmap/backbone", *DATA, "data.path=novel", "data.base_path=base", "data.image_size=16"]
@@ -76,7 +77,7 @@ def test_forcing_a_backbone_keeps_the_weights_that_a_run_was_made_on(cli, monkey
     first = cli(*TRAIN).run
     run = cli(*TEST, "data.backbone=mine").run
     before = labels(cli, "--run", run.id)
-    monkeypatch.setattr("illposed.ptmap.training.COSINE_SCALE", 3.0)  # as a budget in time would give other weights
+    monkeypatch.setattr("illposed.ptmap.backbones.training.COSINE_SCALE", 3.0)  # as a budget in time would
     forced = cli(*TRAIN, "--force")
     assert (forced.run, "is kept as" in forced.err, labels(cli, "--run", run.id)) == (first, True, before)
 
@@ -121,7 +122,7 @@ def test_a_backbone_that_is_tested_on_its_own_images_is_marked(cli):
 
 def test_features_of_an_image_that_changed_are_not_cached(cli, outputs):
     cli(*TRAIN)
-    found = backbone.read_class_folders(Path("novel"), find_weights("mine"), None)
+    found = read_class_folders(Path("novel"), extraction.FeatureExtractor(find_weights("mine")))
     shutil.copy("base/s00/0.png", "novel/s10/0.png")
     with pytest.raises(ChangedError):
         found.features("cpu")
@@ -130,8 +131,8 @@ def test_features_of_an_image_that_changed_are_not_cached(cli, outputs):
 
 def test_a_stopped_classify_keeps_its_batches(cli, monkeypatch):
     cli(*TRAIN)
-    monkeypatch.setattr(backbone, "BATCH", 4)
-    extract, calls = backbone._extract, []
+    monkeypatch.setattr(extraction, "BATCH", 4)
+    extract, calls = extraction._extract, []
 
     def counted(*given):
         calls.append(given)
@@ -139,7 +140,7 @@ def test_a_stopped_classify_keeps_its_batches(cli, monkeypatch):
             raise Interrupted
         return extract(*given)
 
-    monkeypatch.setattr(backbone, "_extract", counted)
+    monkeypatch.setattr(extraction, "_extract", counted)
     assert cli("classify", "novel", "new", "-o", "labels.csv", "--backbone", "mine").code == 130
     resumed = labels(cli, "--backbone", "mine")
     assert len(calls) == 7

@@ -12,17 +12,17 @@ from PIL import Image
 from scipy import stats
 
 from illposed.core.errors import UserError
-from illposed.ptmap.backbone import read_class_folders
 from illposed.ptmap.config import DigitsConfig
-from illposed.ptmap.episodes import distinct, samplers
-from illposed.ptmap.features import Labelled, read_features
+from illposed.ptmap.data.episodes import EpisodeSpec, distinct, samplers
+from illposed.ptmap.data.features import Labelled, read_features
+from illposed.ptmap.data.images import pixels_at, read_class_folders
 
 LABELS = np.random.default_rng(0).permutation(np.arange(8).repeat(12))
 
 
 def episodes(labels=LABELS, **options):
     test, _ = samplers(
-        DigitsConfig(**{"episodes": 20, "queries": 7} | options), Labelled("the set", [], labels, None), None
+        EpisodeSpec(**{"episodes": 20, "queries": 7} | options), Labelled("the set", [], labels, None), None
     )
     return next(iter(test))
 
@@ -84,16 +84,16 @@ def test_a_class_is_the_whole_path_of_its_folder(tmp_path):
     for alphabet in ("Greek", "Latin"):
         (tmp_path / alphabet / "character01").mkdir(parents=True)
         Image.new("1", (4, 4)).save(tmp_path / alphabet / "character01" / "a.png")
-    assert read_class_folders(tmp_path, "resnet18", None).labels.tolist() == ["Greek/character01", "Latin/character01"]
+    assert read_class_folders(tmp_path, pixels_at(4)).labels.tolist() == ["Greek/character01", "Latin/character01"]
     with pytest.raises(UserError, match="no class folder"):
-        read_class_folders(tmp_path / "Greek" / "character01", "resnet18", None)
+        read_class_folders(tmp_path / "Greek" / "character01", pixels_at(4))
 
 
 def test_validation_items_may_not_be_test_items(clusters, tmp_path):
     with np.load(clusters) as arrays:
         np.savez(tmp_path / "val.npz", **{name: values[:180] for name, values in arrays.items()})
     with pytest.raises(UserError, match="180 items"):
-        samplers(DigitsConfig(), read_features(clusters), read_features(tmp_path / "val.npz"))
+        samplers(EpisodeSpec(), read_features(clusters), read_features(tmp_path / "val.npz"))
 
 
 def test_draws_without_replacement_are_uniform():
@@ -105,5 +105,5 @@ def test_draws_without_replacement_are_uniform():
 def test_validation_takes_fewer_ways_if_it_must_and_shared_classes_are_labelled():
     test, val = (Labelled("a set", [name], np.array(list(name)).repeat(20), None) for name in ("abcdef", "xyf"))
     data = DigitsConfig(ways=6).build_from({"path": test, "val_path": val})
-    assert data.val.sampler.config.ways == 3
+    assert data.val.sampler.spec.ways == 3
     assert data.notes[0].startswith("Overlap: data.val_path has the test classes f,")

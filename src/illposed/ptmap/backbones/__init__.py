@@ -1,0 +1,1 @@
+"""Networks that turn images into features: finding, training and running them."""

@@ -1,0 +1,138 @@
+"""What all few-shot classifiers share: preparing features, solving episodes in batches, scoring them and saving."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from illposed.core.errors import UserError
+from illposed.core.learner import Learner, Scores
+from illposed.core.protocol import Figures
+from illposed.core.saved import load_weights, read_manifest, read_weights, save_model
+from illposed.ptmap.batch import Centring, EpisodeBatch
+from illposed.ptmap.data.episodes import Episodes
+from illposed.ptmap.data.features import Labelled
+from illposed.ptmap.data.overlap import Seen
+from illposed.ptmap.metrics import calibration_gaps
+from illposed.ptmap.network import BaseStatistics, PowerTransform
+
+VALUES_IN_A_BATCH, ROWS_AT_ONCE = 2**24, 4096
+
+
+class Classifier(Learner):
+    """Labels the queries of an episode from its support. A subclass supplies `solve`.
+
+    `transform` is applied to each item, and is the power transform by default. `centring` subtracts a mean and scales
+    to unit length again: True for the support's and the queries' own means, "task" for the mean of both, and "base"
+    for that of the base classes. With `whiten`, base classes centre and whiten the features, if there are any.
+    """
+
+    uses_gram = True  # worth its cost for a solver that measures distances many times; see `EpisodeBatch`
+    known_counts = False  # whether it is told how many queries each class has
+
+    def __init__(self, transform: nn.Module | None = None, centring: Centring = False, whiten: bool = False) -> None:
+        super().__init__()
+        self.transform = PowerTransform() if transform is None else transform
+        self.centring, self.whiten = centring, whiten
+        self.base: BaseStatistics | None = None
+        self.origin: dict[str, Any] = {}  # the backbone that made the features, if that is known
+        self.seen = Seen()  # the base items, so that a later test on them can be marked
+        self._prepared: tuple[Tensor, Tensor] | None = None  # the last features, before and after `prepare`
+
+    @abstractmethod
+    def solve(self, episodes: EpisodeBatch) -> Tensor:
+        """The probability of each class for each query, as (episodes, ways, queries)."""
+
+    @property
+    def uses_base(self) -> bool:
+        return self.whiten or self.centring == "base"
+
+    def setup(self, stage: str) -> None:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if data.holds_pixels:
+            raise UserError(
+                "A classifier needs features. Give data.backbone: a pretrained one, or a backbone run's id."
+            )
+        self.origin = data.origin
+        if data.base and self.uses_base and self.base is None:
+            self.learn_base(data.base, str(self.trainer.strategy.root_device))
+
+    def learn_base(self, base: Labelled, device: str = "cpu") -> None:
+        """Measures the mean and the scatter of base classes, which later tasks are centred and whitened by."""
+        features, classes = base.features(device), np.unique(base.labels, return_inverse=True)[1]
+        self.base = BaseStatistics.of(self.transform(torch.from_numpy(features)), torch.from_numpy(classes))
+        self.seen, self._prepared = Seen.of_items(base), None
+
+    def correlation_with_base(self, features: np.ndarray) -> float:
+        """The correlation, across the features' dimensions, of their mean with that of the base classes."""
+        assert self.base is not None
+        self.base.check_width(some := torch.from_numpy(features[:: -(-len(features) // ROWS_AT_ONCE)]))
+        return torch.stack([self.transform(some).mean(0), self.base.mean.cpu()]).corrcoef()[0, 1].item()
+
+    def prepare(self, features: Tensor) -> Tensor:
+        """The steps that treat each item alone, and so are done once for all episodes. Shapes are (items, width)."""
+        features = self.transform(features)
+        if self.base is None:
+            if self.centring == "base":
+                raise UserError("This model needs the features of base classes. Give data.base_path.")
+            return features
+        self.base.check_width(features)
+        if self.whiten:
+            return nn.functional.normalize(self.base(features), dim=1)
+        return self.base.centred(features) if self.centring == "base" else features
+
+    @torch.no_grad()
+    def forward(self, features: Tensor, rows: Tensor, support_labels: Tensor, counts: Tensor | None = None) -> Tensor:
+        """Probabilities (episodes, ways, queries).
+
+        `rows` (episodes, items) picks each episode's items from `features`, the support first. `counts` (episodes,
+        ways) is how many queries each class has, for a model with `known_counts`.
+        """
+        if self._prepared is None or self._prepared[0] is not features:
+            self._prepared = features, torch.cat([self.prepare(chunk) for chunk in features.split(ROWS_AT_ONCE)])
+        prepared, found = self._prepared[1], []
+        step = max(1, VALUES_IN_A_BATCH // (rows.shape[1] * features.shape[1]))
+        for start in range(0, len(rows), step):
+            some = slice(start, start + step)
+            told = None if counts is None else counts[some]
+            episodes = EpisodeBatch(prepared, rows[some], support_labels, self.centring, self.uses_gram, told)
+            found.append(self.solve(episodes))
+        return torch.cat(found)
+
+    def score(self, batch: tuple[Tensor, Episodes]) -> Scores:
+        features, episodes = batch
+        rows, labels = (torch.from_numpy(each).to(self.device) for each in (episodes.rows, episodes.support_labels))
+        counts = None
+        if self.known_counts:
+            counts = torch.from_numpy((episodes.query_labels[..., None] == np.unique(episodes.support_labels)).sum(1))
+        confidence, predicted = (each.cpu().numpy() for each in self(features, rows, labels, counts).max(1))
+        is_right = predicted == episodes.query_labels
+        scores = {"item": episodes.item, "episode": episodes.fingerprint, "accuracy": 100 * is_right.mean(axis=1)}
+        if self.own_metrics:
+            own = list(map(self.own_scores, episodes.query_labels, predicted))
+            scores |= {name: np.array([each[name] for each in own]) for name in self.own_metrics}
+        return scores | calibration_gaps(confidence, is_right)
+
+    def save(self, folder: Path | str) -> None:
+        manifest = {**self.recipe, "inputs": ["support", "labels", "queries"], "features": self.origin}
+        save_model(folder, "ptmap", manifest, self.state_dict())
+        if self.base is not None:
+            self.seen.save(Path(folder))
+
+    def load(self, folder: Path) -> None:
+        """Takes over the weights and the base statistics that `save` wrote."""
+        weights = read_weights(folder)
+        if "base.mean" in weights:
+            self.base = BaseStatistics(weights["base.mean"], weights["base.whitening"])
+        load_weights(self, folder)
+        self.origin, self._prepared = read_manifest(folder)["features"], None
+        self.seen = Seen.load(folder) or Seen()
+
+    def figures(self, data: Any, scores: pd.DataFrame) -> Figures:
+        from illposed.ptmap.figures import figures
+
+        return figures(scores, data.test.sampler.spec.total_queries, data.test.features.cpu(), self.transform)

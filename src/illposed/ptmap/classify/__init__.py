@@ -1,0 +1,1 @@
+"""`illposed classify`: labels for the user's own files."""

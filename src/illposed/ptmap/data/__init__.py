@@ -1,0 +1,1 @@
+"""Labelled features and images, and the episodes that are drawn from them."""

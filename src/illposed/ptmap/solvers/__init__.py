@@ -1,0 +1,1 @@
+"""The classifiers that PT+MAP is compared with, its ablations, and the user's own."""
