@@ -15,6 +15,7 @@ def on_page_content(content, page, **_):
     def as_mathml(match):
         tag, latex = match[1], html.unescape(match[2])
         mathml = convert(latex, display="block" if tag == "div" else "inline")
+        mathml = mathml.replace("<mi>&#x000B1;</mi>", "<mo>&#x000B1;</mo>")  # ± is an operator, with space around it
         for command in re.findall(r"\\[a-zA-Z]+", mathml):
             log.warning("%s: %s cannot be rendered, in %s", page.file.src_uri, command, latex)
         return f'<{tag} class="arithmatex">{mathml}</{tag}>'
