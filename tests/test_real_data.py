@@ -9,7 +9,7 @@ import pytest
 import rasterio
 from PIL import Image
 
-from illposed.mdn.metrics import mdsa
+from illposed.mdn.scoring.metrics import mdsa
 
 pytestmark = pytest.mark.slow
 

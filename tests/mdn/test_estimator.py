@@ -5,10 +5,12 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from illposed.core.fitting import fit, recipe
+from illposed.core.errors import UserError
+from illposed.core.fitting import recipe
 from illposed.core.io.places import CONF
-from illposed.mdn.config import TableConfig
 from illposed.mdn.estimator import MDNRegressor
+from illposed.water.config import Reflectance
+from illposed.water.predict import WaterPredictor
 
 SMALL = {"members": 3, "steps": 150, "width": 32}
 
@@ -41,11 +43,16 @@ def test_python_gets_the_recipes_that_hydra_composes():
             assert recipe(name) == instantiate(plain_config(compose("config", [f"model={name}"]))["model"], "model")
 
 
-def test_folds_in_one_batch_learn_what_they_would_alone(lakes, monkeypatch):
-    data = TableConfig(path=lakes, targets=["Chla", "TSS"]).build()  # its folds have batches of several sizes
-    alone = fit(recipe("mdn/best", **SMALL), data, max_steps=20)
-    monkeypatch.setattr("illposed.mdn.crossvalidation.ONE_BY_ONE", ())
-    together = fit(recipe("mdn/best", **SMALL), data, max_steps=20)
-    assert not together.cohort.network.flat.equal(alone.cohort.network.flat)
-    for ours, theirs in zip([together.final, *together.folds], [alone.final, *alone.folds], strict=True):
-        np.testing.assert_allclose(ours.network.flat.detach(), theirs.network.flat.detach(), atol=1e-4)
+def test_numbers_reach_the_model_without_becoming_text(lakes, monkeypatch):
+    frame = pd.read_csv(lakes).filter(regex="Rrs|Chla")
+    x = frame.drop(columns="Chla")
+    monkeypatch.setattr("illposed.core.io.tables.table._as_text", lambda column: pytest.fail(f"{column.name} as text"))
+    model = MDNRegressor(settings=SMALL | {"steps": 5}, recogniser=Reflectance()).fit(x, frame.Chla)
+    predictor, x.iloc[0, 0], x.iloc[1, 1] = WaterPredictor(model.predictor_.module), np.nan, -999
+    by_name, in_order = predictor.predict(x), predictor.predict(x.to_numpy())
+    converted = predictor.predict((np.pi * x[2:]).rename(columns=lambda name: name.replace("Rrs", "rhow")))
+    assert by_name.flag[:2].tolist() == ["missing: Rrs_443", "missing: Rrs_490"]
+    pd.testing.assert_frame_equal(by_name, in_order)
+    np.testing.assert_allclose(converted.Chla_estimate, by_name.Chla_estimate[2:], rtol=1e-4)
+    with pytest.raises(UserError, match="a column for each of Rrs_443"):
+        predictor.predict(np.ones((2, 3)))

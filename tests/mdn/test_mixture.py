@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal
 
-from illposed.mdn.mixture import DiagonalMixture, Mixture, diagonal_gradient
-from illposed.mdn.pooled import Pooled
+from illposed.mdn.calibration.pooled import Pooled
+from illposed.mdn.fast.passes import diagonal_gradient
+from illposed.mdn.mixture import DiagonalMixture, Mixture
+from illposed.mdn.module import MDN
 
 
 def random_head(seed, components, targets):
@@ -73,14 +75,15 @@ def test_covariance_is_the_papers():
 
 def test_the_estimate_follows_the_largest_weight_and_not_the_highest_density():
     head = torch.tensor([[[0.0, 0.1, -1, 7, 0.001, 30]]]).mT
-    assert Mixture.from_head(head, components=2, targets=1, floor=1e-3).top_mean().item() == 7
+    mdn = MDN(torch.nn.Identity(), targets=1, components=2)
+    assert mdn.estimate(mdn(head)).item() == 7
 
 
 @pytest.mark.parametrize("level", [0.05, 0.5, 0.95])
 def test_pooled_quantiles_and_density_against_scipy(level):
     mixture = random_mixture(1, components=3, targets=2)
     centre, spread = torch.tensor([[[0.0, 1]], [[2, -1]]]), torch.tensor([[[1.0, 2]], [[0.5, 3]]])
-    pooled = mixture.pool(centre.mT, spread.mT)
+    pooled = Pooled.of(mixture, centre.mT, spread.mT)
     found = pooled.quantile(level)
     for row, target in np.ndindex(3, 2):
         weights = mixture.log_weights[..., row].exp().numpy() / 2

@@ -6,8 +6,8 @@ from illposed.core.errors import UserError
 from illposed.core.io.places import data_root
 from illposed.water.config import Reflectance, WaterTableConfig
 from illposed.water.predict import WaterPredictor
-from illposed.water.sensors import SENSORS
 from illposed.water.simulation import simulate, simulate_at
+from illposed.water.spectra.sensors import SENSORS
 
 
 def on(path, target, *overrides):

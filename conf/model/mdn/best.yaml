@@ -25,3 +25,8 @@ shape: true
 ratios: []
 noise: 0.005
 disturbed: 0.25
+# Your own parts, each an import path or a node with a _target_.
+network: null    # replaces layers, width and activation
+optimizer: null
+scheduler: null  # replaces schedule
+lightning_module: null  # a subclass of illposed.mdn.module.MDN

@@ -10,3 +10,7 @@ batch_size: 128
 learning_rate: 1.0e-3
 schedule: cosine
 l2: 1.0e-4
+# Your own parts, each an import path or a node with a _target_.
+network: null    # replaces layers, width and activation
+optimizer: null
+scheduler: null  # replaces schedule

@@ -26,3 +26,8 @@ shape: false             # add every band ratio, curvatures and the normalised s
 ratios: []               # add these: two wavelengths for a ratio, three for a line height
 noise: 0.0               # relative, on each band in training
 disturbed: 0.0           # the share of training spectra that get a satellite's errors
+# Your own parts, each an import path or a node with a _target_.
+network: null    # replaces layers, width and activation
+optimizer: null
+scheduler: null  # replaces schedule
+lightning_module: null  # a subclass of illposed.mdn.module.MDN

@@ -26,3 +26,8 @@ ratios: []
 noise: 0.0
 disturbed: 0.0
 spectra: 30000
+# Your own parts, each an import path or a node with a _target_.
+network: null    # replaces layers, width and activation
+optimizer: null
+scheduler: null  # replaces schedule
+lightning_module: null  # a subclass of illposed.mdn.module.MDN

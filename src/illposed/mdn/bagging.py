@@ -1,136 +1,123 @@
-"""Training many bagged networks side by side."""
+"""Bagging: each member of an ensemble gets its own rows, batches and scalers, as if it were trained alone."""
 
 import math
-from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from illposed.core.learner import generator
-from illposed.mdn.columns import Columns
-from illposed.mdn.config import NetworksConfig
-from illposed.mdn.data import Lesson
-from illposed.mdn.expansion import Expansion
-from illposed.mdn.network import BatchedMlp, Passes, Scaler
-from illposed.mdn.optimiser import FlatAdam
-from illposed.mdn.regressor import BAGS, NOISE, ORDER, WAVES, WEIGHTS, Regressor, Stretch
+from illposed.mdn.data.columns import Columns
+from illposed.mdn.data.datamodule import TrainingSet
+from illposed.mdn.data.expansion import Expansion
+from illposed.mdn.data.scaler import Scaler
+from illposed.mdn.module import MDN
+from illposed.mdn.regressor import Regressor
+from illposed.mdn.seeding import BAGS, NOISE, ORDER, WAVES
 
-MOST_STEPS_AT_ONCE, FEWEST_BATCHES = 25, 100
-FLUSH_EVERY = 100
 MOST_SCALED_ROWS = 20_000
 
 
-class Networks(Regressor):
-    """Bagged networks, trained side by side. Each has its own rows, batches and scalers, as if trained alone."""
+@dataclass(frozen=True)
+class Bagging:
+    """How the members' batches are made. The defaults are the paper's, and `NetworksConfig` describes each."""
 
-    config: NetworksConfig
-    directions: Tensor  # (members, waves, features)
+    members: int = 10
+    bagging: float = 0.75
+    batch_size: int = 128
+    l2_rows: int | None = None
+    waves: int = 0
+    frequency: float = 1.0
+    noise: float = 0.0
+    disturbed: float = 0.0
+
+
+class BaggedNetworks(Regressor):
+    """Feeds an `MDN` from a table. Its networks take `expansion.width + 2 * options.waves` inputs."""
+
+    directions: Tensor  # of the Fourier features: (members, waves, features)
     bags: Tensor  # (members, rows in a bag)
 
-    def __init__(self, config: NetworksConfig, columns: Columns, seed: int, outputs: int) -> None:
-        super().__init__(config, columns, seed)
-        self.expansion = Expansion(columns, config.logarithms, config.shape, config.ratios)
-        sizes = [self.expansion.width + 2 * config.waves, *[config.width] * config.layers, outputs]
-        self.network = BatchedMlp(config.members, sizes, generator(seed, WEIGHTS), config.activation)
-        self.x_scaler = Scaler(config.members, self.expansion.width)
-        self.y_scaler = Scaler(config.members, len(columns.targets))
-        directions = torch.randn(config.members, config.waves, self.expansion.width, generator=generator(seed, WAVES))
-        self.register_buffer("directions", directions * config.frequency / math.sqrt(self.expansion.width))
-        self.shuffled: tuple[int, Tensor] | None = None
+    def __init__(self, mdn: MDN, columns: Columns, expansion: Expansion, options: Bagging, seed: int = 0) -> None:
+        super().__init__(columns, seed)
+        self.mdn, self.expansion, self.options, self.full_l2 = mdn, expansion, options, mdn.l2
+        self.x_scaler = Scaler(options.members, expansion.width)
+        self.y_scaler = Scaler(options.members, len(columns.targets))
+        self.keeps_scalers = False
+        directions = torch.randn(options.members, options.waves, expansion.width, generator=generator(seed, WAVES))
+        self.register_buffer("directions", directions * options.frequency / math.sqrt(expansion.width))
+        self.shuffled: tuple[int, Tensor] | None = None  # an epoch, and the bags in its order
+        self.register_load_state_dict_pre_hook(_find_network)
 
-    @abstractmethod
-    def losses(self, head: Tensor, y: Tensor) -> Tensor:
-        """(members, batch), for scaled targets (members, targets, batch) that may hold NaN."""
+    def prepare(self, training_set: TrainingSet) -> None:
+        super().prepare(training_set)
+        self.mdn.l2 = self.l2_for(len(training_set.x))
+        self.bags = self.draw_bags(training_set.units.cpu()).to(training_set.x.device)
+        if not self.keeps_scalers:
+            for member, bag in enumerate(self.bags):
+                self.x_scaler.fit_quartiles(member, self.expansion(training_set.x[bag[:MOST_SCALED_ROWS]].T).T)
+                self.y_scaler.fit_range(member, training_set.y[bag])
 
-    def head_gradient(self, head: Tensor, y: Tensor) -> Tensor:
-        """Of the sum of the losses."""
-        with torch.enable_grad():
-            head = head.detach().requires_grad_()
-            return torch.autograd.grad(self.losses(head, y).sum(), head)[0]
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        """The weights mean nothing without the scalers that they were learnt under, so those are kept too."""
+        self.load_state_dict(weights)
+        self.keeps_scalers = True
 
-    def steps_at_once(self, max_steps: int) -> int:
-        """Lightning's work around a training step costs a third as much as the step, so it gets several at a time."""
-        return min(MOST_STEPS_AT_ONCE, max(1, max_steps // FEWEST_BATCHES)) if max_steps > 0 else MOST_STEPS_AT_ONCE
-
-    def begin(self, lesson: Lesson) -> None:
-        super().begin(lesson)
-        self.bags = self.draw_bags(lesson.units.cpu()).to(lesson.x.device)
-        for member, bag in enumerate(self.bags):
-            self.x_scaler.fit_quartiles(member, self.expansion(lesson.x[bag[:MOST_SCALED_ROWS]].T).T)
-            self.y_scaler.fit_range(member, lesson.y[bag])
-
-    def learn(self, optimiser: Any, stretch: Stretch) -> Tensor:
-        inputs, labels = self.batches(stretch.steps)
-        return self.descend(self.network, optimiser, stretch, inputs, labels, 1 / inputs.shape[3])
-
-    def batches(self, steps: range) -> tuple[Tensor, Tensor]:
-        """Scaled inputs and targets, each (steps, members, width, batch)."""
-        config, rows = self.config, torch.stack([self.batch_rows(step) for step in steps])
-        x, y = (table[rows].mT.contiguous() for table in (self.lesson.x, self.lesson.y))
-        noise = generator(self.seed, NOISE, steps[0], device=x.device)
-        inputs = self.expansion(self.expansion.disturbed(x, config.noise, config.disturbed, noise))
-        return self.embedded(inputs), self.y_scaler(y)
-
-    def weight_decay(self, rows: int) -> float:
-        """A penalty of l2 x the sum of squares in the loss is Adam's coupled weight decay of 2 x l2."""
-        return 2 * self.config.l2 * min(1, (self.config.l2_rows or rows) / rows)  # it falls as a fixed prior's would
-
-    def descend(
-        self,
-        network: BatchedMlp,
-        optimiser: Any,
-        stretch: Stretch,
-        inputs: Tensor,
-        labels: Tensor,
-        weights: Tensor | float,
-    ) -> Tensor:
-        """Each row's loss counts for `weights`. The network may hold other models' members beside these."""
-        config, (settings,) = self.config, optimiser.param_groups
-        passes = Passes(network, inputs.shape[3], stretch.precision)
-        settings["weight_decay"] = self.weight_decay(len(self.lesson.x))
-        if config.schedule == "cosine":
-            settings["lr"] = config.learning_rate * (1 + math.cos(math.pi * stretch.spent)) / 2
-        for step, batch, y in zip(stretch.steps, inputs, labels, strict=True):
-            head = passes.forward(batch)
-            passes.backward(self.head_gradient(head, y).mul_(weights))
-            optimiser.step()
-            if step % FLUSH_EVERY == 0:
-                optimiser.flush()
-        return self.losses(head, y).mean()
+    def l2_for(self, rows: int) -> float:
+        """Past `l2_rows`, the penalty falls as 1 / rows, as that of a fixed prior would."""
+        return self.full_l2 * min(1, (self.options.l2_rows or rows) / rows)
 
     def draw_bags(self, units: Tensor) -> Tensor:
         """Rows without replacement. A lone member sees every row."""
-        size = max(1, int(len(units) * self.config.bagging)) if self.config.members > 1 else len(units)
-        return torch.rand(self.config.members, len(units), generator=generator(self.seed, BAGS)).argsort()[:, :size]
+        members = self.options.members
+        size = max(1, int(len(units) * self.options.bagging)) if members > 1 else len(units)
+        return torch.rand(members, len(units), generator=generator(self.seed, BAGS)).argsort()[:, :size]
 
-    def batch_rows(self, step: int) -> Tensor:
+    def batch_rows(self, number: int) -> Tensor:
         """(members, batch): each member goes through its bag in a new order every epoch."""
-        size = min(self.config.batch_size, self.bags.shape[1])
-        epoch, place = divmod(step, self.bags.shape[1] // size)
+        size = min(self.options.batch_size, self.bags.shape[1])
+        epoch, place = divmod(number, self.bags.shape[1] // size)
         if self.shuffled is None or self.shuffled[0] != epoch:
             stream = generator(self.seed, ORDER, epoch)
             order = torch.stack([torch.randperm(len(bag), generator=stream) for bag in self.bags])
             self.shuffled = epoch, self.bags.gather(1, order.to(self.bags.device))
         return self.shuffled[1][:, place * size : (place + 1) * size]
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return FlatAdam(self.network.flat, self.config.learning_rate)
+    def batches(self, numbers: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """The scaled inputs and targets of these batches, each (batches, members, columns, batch)."""
+        options, table = self.options, self.training_set
+        rows = torch.stack([self.batch_rows(number) for number in numbers])
+        x, y = table.x[rows].mT.contiguous(), table.y[rows].mT.contiguous()
+        stream = generator(self.seed, NOISE, numbers[0], device=x.device)
+        x = self.expansion.disturbed(x, options.noise, options.disturbed, table.measurement_error, stream)
+        return self.inputs(self.expansion(x)), self.y_scaler(y)
 
-    def embedded(self, expanded: Tensor) -> Tensor:
-        """Scaled, and with waves along random directions, which let a network learn detail (Tancik et al. 2020)."""
+    def inputs(self, expanded: Tensor) -> Tensor:
+        """Scaled for each member, with the Fourier features that let a network learn detail (Tancik et al. 2020)."""
         scaled = self.x_scaler(expanded)
-        if not self.config.waves:
+        if not self.options.waves:
             return scaled
         phases = self.directions @ scaled
         return torch.cat([scaled, phases.sin(), phases.cos()], dim=-2)
 
-    def heads(self, expanded: Tensor) -> Tensor:
-        return self.network(self.embedded(expanded))
+    @torch.no_grad()
+    def outputs(self, expanded: Tensor) -> Any:
+        """What the members predict, always in evaluation mode: calibration calls this in the midst of training."""
+        was_training = self.mdn.training
+        try:
+            return self.mdn.eval()(self.inputs(expanded))
+        finally:
+            self.mdn.train(was_training)
 
     def decode(self, encoded: Tensor) -> np.ndarray:
+        """From (..., targets, rows) in standard units to (..., rows, targets) in the table's."""
         return self.columns.decode_targets(encoded.mT.cpu().numpy())
 
-    def median_member(self, scaled: Tensor) -> np.ndarray:
-        return np.median(self.decode(self.y_scaler.inverse(scaled)), axis=0)
+
+def _find_network(module: nn.Module, state: dict[str, Tensor], prefix: str, *context: Any) -> None:
+    """The first release stored the weights one level higher."""
+    if f"{prefix}network.flat" in state:
+        state[f"{prefix}mdn.network.flat"] = state.pop(f"{prefix}network.flat")

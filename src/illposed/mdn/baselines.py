@@ -9,69 +9,79 @@ import torch
 from torch import Tensor
 
 from illposed.core.errors import UserError
-from illposed.mdn.arrays import Arrays, distances_in_chunks
-from illposed.mdn.bagging import Networks
-from illposed.mdn.columns import Columns
-from illposed.mdn.config import MlpConfig, SvrConfig, XGBoostConfig
-from illposed.mdn.data import Lesson
-from illposed.mdn.expansion import Expansion
-from illposed.mdn.regressor import Estimates, Regressor, Stretch
+from illposed.mdn.bagging import BaggedNetworks
+from illposed.mdn.calibration.neighbours import Arrays, distances_in_chunks
+from illposed.mdn.data.columns import Columns
+from illposed.mdn.data.datamodule import TrainingSet
+from illposed.mdn.data.expansion import Expansion
+from illposed.mdn.module import MDN
+from illposed.mdn.regressor import Estimates, Regressor
 
 MOST_CONTRASTED = 25
 MOST_SVR_ROWS = 20_000
 
 
-class Mlp(Networks):
-    def __init__(self, config: MlpConfig, columns: Columns, seed: int = 0) -> None:
-        super().__init__(config, columns, seed, outputs=len(columns.targets))
+class LeastSquares(MDN):
+    """The same networks and penalty, with one output for each target under the squared error."""
 
-    def losses(self, head: Tensor, y: Tensor) -> Tensor:
-        return ((head - y.nan_to_num(0.0)).square() * ~y.isnan()).sum(1)
+    def from_head(self, head: Tensor) -> Tensor:
+        return head
 
-    @torch.no_grad()
+    def loss(self, output: Tensor, y: Tensor) -> Tensor:
+        return ((output - y.nan_to_num(0.0)).square() * ~y.isnan()).sum(1)
+
+
+class Mlp(BaggedNetworks):
+    """Bagged `LeastSquares` networks. The estimate is the median over the members."""
+
     def estimate(self, x: np.ndarray) -> Estimates:
-        return Estimates(self.median_member(self.heads(self.expansion(self.encoded(x)))))
+        by_member = self.y_scaler.inverse(self.outputs(self.expansion(self.encoded(x))))
+        return Estimates(np.median(self.decode(by_member), axis=0))
 
 
 class XGBoost(Regressor):
     """One booster for each target. A step is a boosting round, so budgets, curves and checkpoints work as usual."""
 
-    config: XGBoostConfig
-
-    def __init__(self, config: XGBoostConfig, columns: Columns, seed: int = 0) -> None:
-        super().__init__(config, columns, seed)
+    def __init__(
+        self, columns: Columns, seed: int, depth: int, learning_rate: float, subsample: float, contrasts: bool
+    ) -> None:
+        super().__init__(columns, seed)
+        self.depth, self.learning_rate, self.subsample, self.contrasts = depth, learning_rate, subsample, contrasts
         self.boosters: list[Any] = []
         self.matrices: list[Any] = []
 
-    def learn(self, optimiser: Any, stretch: Stretch) -> Tensor:
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        """New trees are added to the saved ones."""
+        self.load_state_dict(weights)
+
+    def step(self, number: int) -> Tensor:
         # Rows are sampled here, because XGBoost's own random state is not saved with a booster.
-        loss, generator = 0.0, np.random.default_rng([self.seed, stretch.steps[0]])
+        loss, generator = 0.0, np.random.default_rng([self.seed, number])
         for booster, matrix in zip(self.boosters, self.matrices, strict=True):
             residual = booster.predict(matrix, training=True) - matrix.get_label()
-            sampled = (generator.random(len(residual)) < self.config.subsample).astype(np.float32)
-            booster.boost(matrix, stretch.steps[0], grad=residual * sampled, hess=sampled)
+            sampled = (generator.random(len(residual)) < self.subsample).astype(np.float32)
+            booster.boost(matrix, number, grad=residual * sampled, hess=sampled)
             loss += np.mean(residual**2)
-        optimiser.step()
         return torch.tensor(loss)
 
     def _with_contrasts(self, encoded: np.ndarray) -> np.ndarray:
-        """Trees cannot form the band ratios that matter, so they get (a - b) / (a + b) for each pair of amounts."""
+        """Trees cannot form ratios of features, so they get (a - b) / (a + b) for each pair of amounts."""
         amounts = {place: each for place, each in enumerate(self.columns.features) if each.non_negative}
-        if not self.config.contrasts or len(amounts) > MOST_CONTRASTED:
+        if not self.contrasts or len(amounts) > MOST_CONTRASTED:
             return encoded
         values = [encoded[:, place].astype(float) * each.spread + each.centre for place, each in amounts.items()]
         contrasts = [(a - b) / np.maximum(abs(a) + abs(b), 1e-300) for a, b in itertools.combinations(values, 2)]
         return np.column_stack([encoded, *contrasts])
 
-    def begin(self, lesson: Lesson) -> None:
+    def prepare(self, training_set: TrainingSet) -> None:
         import xgboost
 
-        super().begin(lesson)
-        x, y = self._with_contrasts(lesson.x.cpu().numpy()), lesson.y.cpu().numpy()
+        super().prepare(training_set)
+        x, y = self._with_contrasts(training_set.x.cpu().numpy()), training_set.y.cpu().numpy()
         self.matrices = [xgboost.DMatrix(x[~np.isnan(labels)], labels[~np.isnan(labels)]) for labels in y.T]
         self.boosters = self.boosters or [xgboost.Booster(cache=[matrix]) for matrix in self.matrices]
         for booster in self.boosters:
-            booster.set_param({"max_depth": self.config.depth, "eta": self.config.learning_rate, "base_score": 0.0})
+            booster.set_param({"max_depth": self.depth, "eta": self.learning_rate, "base_score": 0.0})
             booster.set_param({"nthread": torch.get_num_threads()})
 
     def estimate(self, x: np.ndarray) -> Estimates:
@@ -94,34 +104,32 @@ class XGBoost(Regressor):
 class Svr(Regressor):
     """Support vector regression with a Gaussian kernel, on a spectrum's logarithms and shape. It is one step."""
 
-    config: SvrConfig
-
-    def __init__(self, config: SvrConfig, columns: Columns, seed: int = 0) -> None:
-        super().__init__(config, columns, seed)
+    def __init__(self, columns: Columns, seed: int, penalty: float, margin: float, sharpness: float) -> None:
+        super().__init__(columns, seed)
+        self.penalty, self.margin, self.sharpness = penalty, margin, sharpness
         self.expansion = Expansion(columns, logarithms=True, shape=True)
         self.fitted: Any = Arrays("centre", "sharpness", "points", "weights", "offsets")
 
-    def begin(self, lesson: Lesson) -> None:
+    def prepare(self, training_set: TrainingSet) -> None:
         from sklearn.svm import SVR
 
-        if len(lesson.x) > MOST_SVR_ROWS:
+        if len(training_set.x) > MOST_SVR_ROWS:
             raise UserError(f"mdn/svr takes up to {MOST_SVR_ROWS:,} training rows. Use mdn/xgboost for more.")
-        super().begin(lesson)
-        fitted, x = self.fitted, self.expansion(lesson.x.T).T
+        super().prepare(training_set)
+        fitted, x = self.fitted, self.expansion(training_set.x.T).T
         fitted.centre, spread = x.mean(0), x.std(0)
-        fitted.sharpness = (self.config.sharpness / x.shape[1]) ** 0.5 / torch.where(spread > 0, spread, 1.0)
+        fitted.sharpness = (self.sharpness / x.shape[1]) ** 0.5 / torch.where(spread > 0, spread, 1.0)
         fitted.points = (x - fitted.centre) * fitted.sharpness
-        weights, offsets = np.zeros(lesson.y.shape), np.zeros(lesson.y.shape[1])
-        for place, labels in enumerate(lesson.y.cpu().numpy().T):
+        weights, offsets = np.zeros(training_set.y.shape), np.zeros(training_set.y.shape[1])
+        for place, labels in enumerate(training_set.y.cpu().numpy().T):
             rows = np.flatnonzero(~np.isnan(labels))
-            machine = SVR(gamma=1.0, C=self.config.penalty, epsilon=self.config.margin)
+            machine = SVR(gamma=1.0, C=self.penalty, epsilon=self.margin)
             machine.fit(fitted.points.cpu().numpy()[rows], labels[rows])
             weights[rows[machine.support_], place], offsets[place] = machine.dual_coef_[0], machine.intercept_[0]
         fitted.weights, fitted.offsets = x.new_tensor(weights), x.new_tensor(offsets)
-        self.loss = (self._encoded_estimates(lesson.x.T) - lesson.y).square().nanmean()
+        self.loss = (self._encoded_estimates(training_set.x.T) - training_set.y).square().nanmean()
 
-    def learn(self, optimiser: Any, stretch: Stretch) -> Tensor:
-        optimiser.step()
+    def step(self, number: int) -> Tensor:
         return self.loss
 
     def _encoded_estimates(self, x: Tensor) -> Tensor:

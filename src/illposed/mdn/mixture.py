@@ -8,19 +8,23 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from illposed.mdn.pooled import LOG_TWO_PI, Pooled
+from illposed.core.precision import full_precision
 
+LOG_TWO_PI = math.log(2 * math.pi)
 FEW_TARGETS = 8  # up to here, loops over the targets beat batches of tiny matrices
 
 
 @dataclass(frozen=True)
 class Components(ABC):
+    """What the two families of mixture share."""
+
     log_weights: Tensor  # (members, components, batch)
     means: Tensor  # (members, components, targets, batch)
 
     @staticmethod
     @abstractmethod
-    def head_size(components: int, targets: int) -> int: ...
+    def head_size(components: int, targets: int) -> int:
+        """How many outputs a network needs to describe this mixture."""
 
     @classmethod
     @abstractmethod
@@ -31,22 +35,11 @@ class Components(ABC):
         """The log density of the entries of y (members, targets, batch) that are not NaN."""
 
     @abstractmethod
-    def deviations(self) -> Tensor: ...
-
-    def top_mean(self) -> Tensor:
-        """The mean of the component with the largest weight: (members, targets, batch)."""
-        top = self.log_weights.max(1).indices[:, None, None]
-        return self.means.take_along_dim(top, dim=1).squeeze(1)
-
-    def pool(self, centre: Tensor, spread: Tensor) -> Pooled:
-        """All members' components as one mixture for each target, with each member's scaling undone."""
-        centre, spread = centre.unsqueeze(1), spread.unsqueeze(1)
-        log_weights = self.log_weights.unsqueeze(2) - math.log(len(self.means))
-        parts = (log_weights, self.means * spread + centre, self.deviations() * spread)
-        return Pooled(*(part.flatten(0, 1) for part in parts))
+    def deviations(self) -> Tensor:
+        """Each component's standard deviation along each target, in the shape of `means`."""
 
 
-def _parts(head: Tensor, components: int, targets: int) -> tuple[Tensor, Tensor, Tensor]:
+def split_head(head: Tensor, components: int, targets: int) -> tuple[Tensor, Tensor, Tensor]:
     """Logits, means and the entries that make up the covariances."""
     logits, means, entries = head.tensor_split([components, components * (1 + targets)], dim=1)
     return logits, means.unflatten(1, (components, targets)), entries.unflatten(1, (components, -1))
@@ -54,6 +47,8 @@ def _parts(head: Tensor, components: int, targets: int) -> tuple[Tensor, Tensor,
 
 @dataclass(frozen=True)
 class Mixture(Components):
+    """With full covariances, as in the paper."""
+
     covariances: Tensor  # (members, components, targets, targets, batch)
 
     @staticmethod
@@ -63,7 +58,7 @@ class Mixture(Components):
     @classmethod
     def from_head(cls, head: Tensor, components: int, targets: int, floor: float) -> Self:
         """Covariance = A'A + floor I, where the outputs fill the lower triangle of A as they are."""
-        logits, means, entries = _parts(head, components, targets)
+        logits, means, entries = split_head(head, components, targets)
         covariances = floor * torch.eye(targets, dtype=head.dtype, device=head.device).unsqueeze(-1)
         if targets <= FEW_TARGETS:
             for length, row in enumerate(entries.split(list(range(1, targets + 1)), 2), 1):
@@ -73,7 +68,8 @@ class Mixture(Components):
             rows, columns = torch.tril_indices(targets, targets, device=head.device)
             factor = head.new_zeros(*logits.shape, targets**2).index_copy(3, rows * targets + columns, entries.mT)
             factor = factor.unflatten(3, (targets, targets))
-            covariances = (factor.mT @ factor + covariances.squeeze(-1)).movedim(2, -1)
+            with full_precision(head.device):
+                covariances = (factor.mT @ factor + covariances.squeeze(-1)).movedim(2, -1)
         return cls(logits.log_softmax(1), means, covariances)
 
     def deviations(self) -> Tensor:
@@ -103,7 +99,7 @@ def _by_chain_rule(residual: Tensor, covariance: Tensor, seen: Tensor) -> Tensor
 
 
 def _by_cholesky(residual: Tensor, covariance: Tensor, seen: Tensor) -> Tensor:
-    """The same. A missing target gets the row and column of the identity, and a residual of 0."""
+    """-2 log density, through a Cholesky factor. A missing target gets the identity's row, and a residual of 0."""
     seen = seen.mT.unsqueeze(-1)
     covariance = covariance.movedim(-1, 2) * (seen * seen.mT) + (1 - seen.squeeze(-1)).diag_embed()
     factor = torch.linalg.cholesky_ex(covariance).L
@@ -123,7 +119,7 @@ class DiagonalMixture(Components):
 
     @classmethod
     def from_head(cls, head: Tensor, components: int, targets: int, floor: float) -> Self:
-        logits, means, roots = _parts(head, components, targets)
+        logits, means, roots = split_head(head, components, targets)
         return cls(logits.log_softmax(1), means, roots.square() + floor)
 
     def deviations(self) -> Tensor:
@@ -132,22 +128,3 @@ class DiagonalMixture(Components):
     def log_prob(self, y: Tensor) -> Tensor:
         terms = (y.nan_to_num(0.0).unsqueeze(1) - self.means).square() / self.variances + self.variances.log()
         return (self.log_weights - 0.5 * ((terms + LOG_TWO_PI) * ~y.isnan().unsqueeze(1)).sum(2)).logsumexp(1)
-
-
-def diagonal_gradient(head: Tensor, y: Tensor, floor: float) -> Tensor:
-    """The gradient of each row's -`DiagonalMixture.log_prob` at the head, in closed form (Bishop 1994)."""
-    targets = y.shape[1]
-    if targets == 1:  # never NaN: a row with no target is no training row
-        logits, means, roots = head.chunk(3, dim=1)
-    else:
-        logits, means, roots = _parts(head, head.shape[1] // (1 + 2 * targets), targets)
-        seen, y = ~y.isnan().unsqueeze(1), y.nan_to_num(0.0).unsqueeze(1)
-    error, precision = means - y, roots.square().add_(floor).reciprocal_()
-    pull = error * precision
-    surprise = error.mul_(pull)
-    evidence = precision.log().sub_(surprise)
-    posterior = logits.add(evidence if targets == 1 else evidence.mul_(seen).sum(2), alpha=0.5).softmax(1)
-    share = posterior if targets == 1 else posterior.unsqueeze(2) * seen
-    widening = precision.mul_(roots).mul_(share)
-    rest = (pull.mul_(share), widening.addcmul(widening, surprise, value=-1))
-    return torch.cat([logits.softmax(1).sub_(posterior), *(part.flatten(1, -2) for part in rest)], dim=1)

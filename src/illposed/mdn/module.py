@@ -1,151 +1,73 @@
-"""The MDN ensemble."""
+"""The mixture density network (Bishop 1994), as Pahlevan et al. (2020) train it.
 
-import math
-from dataclasses import fields
+An ensemble's members train side by side, and the batch is the last axis: inputs are (members, features, batch), and
+targets (members, targets, batch). Both are already scaled.
+"""
 
-import numpy as np
-import pandas as pd
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import pytorch_lightning as pl
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from illposed.core.learner import generator
-from illposed.core.protocol import Figures
-from illposed.mdn.arrays import own_first
-from illposed.mdn.bagging import Networks
-from illposed.mdn.columns import Columns
-from illposed.mdn.config import EnsembleConfig
-from illposed.mdn.data import Lesson, TableData
-from illposed.mdn.density import Density
-from illposed.mdn.kernel import Kernel
-from illposed.mdn.mixture import Components, DiagonalMixture, Mixture, diagonal_gradient
-from illposed.mdn.pooled import Pooled
-from illposed.mdn.regressor import BAGS, KERNEL, Estimates
-from illposed.mdn.splits import deal
+from illposed.mdn.mixture import Components, Mixture
 
-COVERAGE = 0.9
-MOST_CALIBRATION_ROWS, FEWEST_OWN_ROWS = 5000, 30
-KERNEL_FOLDS, KERNEL_SHARES = 10, (0.0, 0.5, 1.0)
-MOST_HEAD_VALUES = 2**23
+ADAM = partial(torch.optim.Adam, eps=1e-7, fused=True)  # with Keras's epsilon, as in the authors' code
 
 
-class Ensemble(Networks):
-    """p(y | x) = sum_k w_k(x) N(y; mu_k(x), Sigma_k(x)) for each member (Bishop 1994; Pahlevan et al. 2020)."""
+class MDN(pl.LightningModule):
+    """p(y | x) = sum_k w_k(x) N(y; mu_k(x), Sigma_k(x)), for each member.
 
-    config: EnsembleConfig
-    widening: Tensor  # (targets, 1)
-    kernel_weight: Tensor
+    `network` maps (members, features, batch) to (members, `family.head_size(components, targets)`, batch).
+    """
 
-    def __init__(self, config: EnsembleConfig, columns: Columns, seed: int = 0) -> None:
-        targets = len(columns.targets)
-        family = DiagonalMixture if config.covariance == "diagonal" or targets == 1 else Mixture
-        super().__init__(config, columns, seed, family.head_size(config.components, targets))
-        self.family: type[Components] = family
-        self.kernel = Kernel() if config.kernel_weight else None
-        self.register_buffer("widening", torch.ones(targets, 1))
-        self.register_buffer("kernel_weight", torch.full((targets, 1), config.kernel_weight))
+    def __init__(
+        self,
+        network: nn.Module,
+        targets: int,
+        components: int = 5,
+        family: type[Components] = Mixture,
+        covariance_floor: float = 1e-3,
+        l2: float = 1e-3,
+        learning_rate: float = 1e-3,
+        optimizer: Callable[..., torch.optim.Optimizer] = ADAM,
+    ) -> None:
+        super().__init__()
+        self.network, self.targets, self.components = network, targets, components
+        self.family, self.covariance_floor = family, covariance_floor
+        self.l2, self.learning_rate, self.make_optimizer = l2, learning_rate, optimizer
 
-    def mixture(self, head: Tensor) -> Components:
-        config = self.config
-        return self.family.from_head(head, config.components, len(self.columns.targets), config.covariance_floor)
+    def forward(self, x: Tensor) -> Any:
+        head = self.network(x).to(x.dtype)  # under mixed precision, the mixture still needs all its digits
+        return self.from_head(head)
 
-    def losses(self, head: Tensor, y: Tensor) -> Tensor:
-        return -self.mixture(head).log_prob(y)
+    def from_head(self, head: Tensor) -> Any:
+        """The outputs are logits z_k, means mu_k and lower triangles A_k.
 
-    def head_gradient(self, head: Tensor, y: Tensor) -> Tensor:
-        if self.family is DiagonalMixture:
-            return diagonal_gradient(head, y, self.config.covariance_floor)
-        return super().head_gradient(head, y)
-
-    def draw_bags(self, units: Tensor) -> Tensor:
-        """To calibrate, each member leaves out one fold of whole units. A short bag repeats rows to match the rest."""
-        members, bagging = self.config.members, self.config.bagging
-        if not self.config.calibrate or members == 1 or bagging == 1 or not units.any():
-            return super().draw_bags(units)
-        folds = min(max(round(1 / (1 - bagging)), 2), int(units.max()) + 1)
-        stream = np.random.default_rng([self.seed, BAGS])
-        partitions = [deal(units.numpy(), folds, stream) for _ in range(math.ceil(members / folds))]
-        bags = [np.flatnonzero(partitions[member // folds] != member % folds) for member in range(members)]
-        return torch.from_numpy(np.stack([np.resize(stream.permutation(bag), max(map(len, bags))) for bag in bags]))
-
-    def begin(self, lesson: Lesson) -> None:
-        super().begin(lesson)
-        self.unseen = torch.ones(len(self.bags), len(lesson.x), dtype=torch.bool).scatter_(1, self.bags.cpu(), False)
-        stream = generator(self.seed, KERNEL)
-        most = Kernel.most_rows(lesson.y) if self.kernel else MOST_CALIBRATION_ROWS
-        self.sample = own_first(lesson.own, most, stream)
-        if self.kernel:
-            x, y, units, own = (each[self.sample] for each in lesson)
-            fold = deal(units.cpu().numpy(), KERNEL_FOLDS, np.random.default_rng([self.seed, KERNEL]))
-            sample = Lesson(self.expansion(x.T).T, y, units, own)
-            self.held_out_kernel = self.kernel.fit(sample, torch.from_numpy(fold), stream)
-
-    def calibrate(self) -> None:
-        """Cross-conformal (Vovk 2015): every row is judged by the members, and the kernel, that never saw its unit.
-
-        The components are widened until 90 % of the rows are inside, and the kernel gets its likeliest weight.
+        w = softmax(z), and Sigma_k = A_k' A_k + epsilon I, where epsilon is the covariance floor.
         """
-        judged, own = self.unseen[:, self.sample].any(0), self.lesson.own.cpu()[self.sample]
-        judged = judged & own if (judged & own).sum() >= FEWEST_OWN_ROWS else judged
-        if not self.config.calibrate or not judged.any():
-            return
-        pooled, y = self._out_of_bag(self.sample[judged]), self.lesson.y[self.sample[judged]].T.to(self.device)
-        pull = torch.zeros_like(y)
-        if self.kernel:
-            estimate, trust = (each[..., judged].to(self.device) for each in self.held_out_kernel)
-            pull = self.config.kernel_weight * trust * (estimate - pooled.quantile(0.5))
-        shares = y.new_tensor(KERNEL_SHARES if self.kernel else [0.0])
-        widenings = [pooled.shifted(share * pull).widening(y, COVERAGE) for share in shares]
-        likelihoods = [
-            pooled.shifted(share * pull).widened(widening).log_prob(y).nansum(1, keepdim=True)
-            for share, widening in zip(shares, widenings, strict=True)
-        ]
-        best = torch.cat(likelihoods, dim=1).argmax(1, keepdim=True)
-        self.widening = torch.cat(widenings, dim=1).gather(1, best)
-        self.kernel_weight = self.config.kernel_weight * shares[best]
+        return self.family.from_head(head, self.components, self.targets, self.covariance_floor)
 
-    @torch.no_grad()
-    def out_of_bag(self, places: np.ndarray) -> np.ndarray | None:
-        judged = self.unseen[:, places].any(0).numpy()
-        if not judged.any():
-            return None
-        found = np.full((len(places), len(self.columns.targets)), np.nan)
-        found[judged] = self.decode(self._out_of_bag(torch.from_numpy(places[judged])).quantile(0.5))
-        return found
+    def loss(self, mixture: Any, y: Tensor) -> Tensor:
+        """-ln p(y | x), as (members, batch). A target that is NaN is marginalised out."""
+        return -mixture.log_prob(y)
 
-    def _out_of_bag(self, places: Tensor) -> Pooled:
-        counted = self.unseen[:, None, places].repeat_interleave(self.config.components, 0)
-        return self._pooled(self.expansion(self.lesson.x[places].T.to(self.device)))[0].only(counted.to(self.device))
+    def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> Any:
+        """Each member minimises mean_n[-ln p(y_n | x_n)] + l2 |theta|^2, where theta is its weights and biases.
 
-    def _pooled(self, expanded: Tensor) -> tuple[Pooled, Tensor | None]:
-        """With the members' top means, if they make the estimate. In chunks: full covariances can be large."""
-        pools, tops = [], []
-        for chunk in expanded.split(max(1, MOST_HEAD_VALUES // math.prod(self.network.shapes[-1])), dim=1):
-            mixture = self.mixture(self.heads(chunk))
-            pools.append(mixture.pool(self.y_scaler.centre, self.y_scaler.spread))
-            tops += [mixture.top_mean()] if self.config.estimate == "top_component" else []
-        parts = (torch.cat([getattr(pool, part.name) for pool in pools], dim=2) for part in fields(Pooled))
-        return Pooled(*parts), torch.cat(tops, dim=2) if tops else None
+        Members share no parameter, so the sum over them gives each the gradient that it would have alone.
+        """
+        x, y = batch
+        losses = self.loss(self(x), y).mean(dim=1)
+        penalty = self.l2 * sum(parameter.square().sum() for parameter in self.parameters())
+        return {"loss": losses.sum() + penalty, "data_loss": losses.mean().detach()}
 
-    @torch.no_grad()
-    def estimate(self, x: np.ndarray) -> Estimates:
-        expanded = self.expansion(self.encoded(x))
-        pooled, tops = self._pooled(expanded)
-        if tops is not None:
-            centre = self.y_scaler.inverse(tops).quantile(0.5, dim=0)
-        elif self.config.estimate == "mean":
-            centre = (pooled.log_weights.exp() * pooled.means).sum(0)
-        else:
-            centre = pooled.quantile(0.5)
-        if self.kernel and self.kernel_weight.any():
-            neighbours, trust = self.kernel(expanded.T)
-            pull = self.kernel_weight * trust * (neighbours - centre)
-            centre, pooled = centre + pull, pooled.shifted(pull)
-        estimate, density = self.decode(centre), Density(pooled.widened(self.widening), self.columns)
-        lower, upper = (density.quantile(0.5 + side * COVERAGE / 2) for side in (-1, 1))
-        return Estimates(estimate, np.minimum(lower, estimate), np.maximum(upper, estimate), density)
+    def configure_optimizers(self) -> Any:
+        return self.make_optimizer(self.parameters(), lr=self.learning_rate)
 
-    def figures(self, data: TableData, scores: pd.DataFrame) -> Figures:
-        from illposed.mdn.figures import density_figure
-
-        is_plane = len(self.columns.features) == len(self.columns.targets) == 1
-        return {**super().figures(data, scores), **(density_figure(self, data.samples.train) if is_plane else {})}
+    def estimate(self, mixture: Components) -> Tensor:
+        """Each member's mu_k for k = argmax w_k, as (members, targets, batch). The ensemble takes their median."""
+        top = mixture.log_weights.max(dim=1).indices[:, None, None]
+        return mixture.means.take_along_dim(top, dim=1).squeeze(1)

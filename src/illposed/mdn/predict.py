@@ -13,17 +13,18 @@ import pandas as pd
 from illposed.core.errors import UserError, listing
 from illposed.core.io.destinations import check_ending, writing_to
 from illposed.core.io.resuming import each_file, piece
+from illposed.core.io.tables.dialect import Dialect
 from illposed.core.io.tables.reading import read_table
 from illposed.core.io.tables.table import Table, from_frame
-from illposed.core.io.tables.totals import trimmings
+from illposed.core.io.tables.totals import units_and_totals
 from illposed.core.io.tables.writing import ENDINGS, check_fits, write_table
 from illposed.core.progress import progress
-from illposed.core.saved import load_weights, read_manifest, refuse_own_code
-from illposed.mdn.columns import Columns
+from illposed.core.protocol import saved_config
+from illposed.core.saved import load_weights
+from illposed.mdn.calibration.density import Density
 from illposed.mdn.config import KINDS, EstimatorConfig
-from illposed.mdn.crossvalidation import CrossValidated
-from illposed.mdn.density import Density
-from illposed.mdn.regressor import Estimator
+from illposed.mdn.data.evaluation import saved_columns
+from illposed.mdn.learner import TableLearner
 
 CHUNK = 8192
 PARTS = ("estimate", "lower", "upper")
@@ -37,19 +38,20 @@ class Answers:
 
 
 class TablePredictor:
+    """A trained model, for frames, arrays and files."""
+
+    dialect: ClassVar[Dialect | None] = None
     kinds: ClassVar[tuple[type[EstimatorConfig], ...]] = KINDS
 
-    def __init__(self, module: Estimator | CrossValidated) -> None:
-        self.module = module.final if isinstance(module, CrossValidated) else module
+    def __init__(self, module: TableLearner) -> None:
+        self.module = module
         self.features = self.module.columns.names
         self.outputs = [f"{target.name}_{part}" for target in self.module.columns.targets for part in PARTS]
 
     @classmethod
     def load(cls, folder: Path | str) -> Self:
-        manifest = read_manifest(Path(folder))
-        refuse_own_code(manifest.get("own_code"))
-        schema = {each.kind: each for each in cls.kinds}[manifest["kind"]]
-        module = schema(**manifest["config"]).module(Columns.from_manifest(manifest))
+        with saved_config(Path(folder), cls.kinds) as config:
+            module = config.learner(saved_columns(Path(folder)))
         load_weights(module, Path(folder))
         return cls(module.eval())
 
@@ -68,11 +70,13 @@ class TablePredictor:
         if (gaps := np.flatnonzero(np.isnan(x).any(axis=1))).size:
             raise UserError(f"Rows {listing(gaps)} lack a feature, and have no density. Drop them first.")
         if (density := self.module.estimate(x).density) is None:
-            raise UserError(f"A model of kind {self.module.config.kind} has no density. Train mdn/best or mdn/paper.")
+            raise UserError(
+                f"A model of kind {self.module.recipe.get('kind')} has no density. Train mdn/best or mdn/paper."
+            )
         return density
 
     def name_of_output(self, source: Path, **options: object) -> str:
-        """Inside a folder that is given as `-o`."""
+        """What the result is called when `-o` gives only a folder."""
         return source.name if source.name.lower().endswith(ENDINGS) else f"{source.stem}.csv"
 
     def predict_files(self, source: Path, destination: Path) -> str:
@@ -90,12 +94,12 @@ class TablePredictor:
         return sum(map(table.has, self.features))
 
     def _predict_table(self, source: Path, destination: Path) -> str:
-        table = read_table(source, every_row=True, fit=self._fit_of)
+        table = read_table(source, every_row=True, fit=self._fit_of, dialect=self.dialect)
         notes, new = list(table.notes), {*self.outputs, "flag"}
         kept = {name: _unused(f"input_{name}", table.names) for name in table.names if name in new}
         check_fits(table.renamed(kept), list(new), destination)
         added = self._added_columns(self.aligned(table, notes), notes)
-        totals = [row for row in trimmings(table) if added.iloc[row, :-1].notna().any()]
+        totals = [row for row in units_and_totals(table) if added.iloc[row, :-1].notna().any()]
         added.loc[totals, self.outputs], added.loc[totals, "flag"] = np.nan, "a total, and no sample"
         write_table(table.renamed(kept), added, destination)
         estimated, flagged = added.iloc[:, 0].notna(), added["flag"] != ""
@@ -123,11 +127,15 @@ class TablePredictor:
         estimates, values = self.module.estimate(x), np.empty((len(x), len(self.outputs) + 1))
         for place, part in enumerate(PARTS):
             values[:, place : -1 : len(PARTS)] = getattr(estimates, part)
-        values[:, -1] = self.module.is_novel(x)
+        values[:, -1] = self.module.model.is_novel(x)
         return values
 
     def _frame(self, given: pd.DataFrame | np.ndarray) -> pd.DataFrame:
-        return given if isinstance(given, pd.DataFrame) else pd.DataFrame(np.atleast_2d(given), columns=self.features)
+        if isinstance(given, pd.DataFrame):
+            return given
+        if (x := np.atleast_2d(given)).shape[1:] != (len(self.features),):
+            raise UserError(f"An array of shape {x.shape} does not have a column for each of {listing(self.features)}.")
+        return pd.DataFrame(x, columns=self.features)
 
     def _numbers(self, table: Table, notes: list[str]) -> np.ndarray:
         try:

@@ -1,9 +1,10 @@
-"""What config hands to `mdn` so that it works on water."""
+"""The config keys of water's data and models, and the conventions that `mdn` is given to work on reflectance."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
@@ -12,35 +13,30 @@ from pydantic import AfterValidator, PositiveInt
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError, listing, suggestion
 from illposed.core.io.datasets import NamedSet
+from illposed.core.io.tables.dialect import Dialect
 from illposed.core.memory import Sizes
 from illposed.core.protocol import Text
 from illposed.mdn import config as mdn
-from illposed.water.algorithms import BY_NAME
-from illposed.water.bands import band_named, check_scale, is_long, reflectance_bands, repeated_bands
-from illposed.water.datasets import GLORIA, GLORIA_SENSORS, MACIEL, NOMAD
-from illposed.water.matching import aligned, conversion, is_hyperspectral
-from illposed.water.sensors import SENSORS, likely_responses, responses_of, sensor_file
-from illposed.water.spectra import Spectra
+from illposed.mdn.data.roles import Borrowed, Source
+from illposed.water.algorithms.classical import BY_NAME
+from illposed.water.data.datasets import GLORIA, GLORIA_SENSORS, MACIEL, NOMAD
+from illposed.water.spectra.bands import band_named, check_scale, is_long, reflectance_bands, repeated_bands
+from illposed.water.spectra.matching import aligned, conversion, is_hyperspectral
+from illposed.water.spectra.rrs import Spectra
+from illposed.water.spectra.sensors import SENSORS, likely_responses, responses_of, sensor_file
+from illposed.water.spectra.tables import DIALECT
 
 if TYPE_CHECKING:
     from illposed.core.io.tables.table import Table
-    from illposed.core.learner import Learner
-    from illposed.mdn.columns import Columns, Responses
-    from illposed.mdn.data import TableData
-    from illposed.mdn.regressor import Estimator, Regressor
-    from illposed.water.predict import WaterPredictor
+    from illposed.mdn.data.columns import Columns, Responses
+    from illposed.mdn.data.conventions import MeasurementError
+    from illposed.mdn.data.datamodule import TableData
+    from illposed.mdn.regressor import Estimator
 
 SIMULATED_ROW_BYTES = 3000
 
-
-def _load(folder: Path) -> WaterPredictor:
-    from illposed.water.predict import WaterPredictor
-
-    return WaterPredictor.load(folder)
-
-
 # This is the one that is registered as mdn, so that saved models match bands and map scenes.
-METHOD = replace(mdn.METHOD, load=_load)
+METHOD = replace(mdn.METHOD, load="illposed.water.predict.WaterPredictor.load")
 
 
 def _one_of(choices: Collection[str]) -> AfterValidator:
@@ -53,10 +49,12 @@ def _one_of(choices: Collection[str]) -> AfterValidator:
 
 
 class Reflectance(mdn.Recogniser):
+    """Columns such as Rrs_443 and rhow_560 form a spectrum, and are matched by their wavelengths."""
+
     def positions(self, names: Sequence[str]) -> dict[str, float]:
         return {band.name: band.nm for band in reflectance_bands(names)}
 
-    def check(self, names: Sequence[str]) -> None:
+    def check(self, names: Sequence[str], notes: list[str]) -> None:
         if repeats := repeated_bands(names):
             raise UserError(
                 f"{listing(repeats, most=3)} are what pandas and R call a second column of the same name, and are no "
@@ -67,6 +65,8 @@ class Reflectance(mdn.Recogniser):
                 "This table has a row for each wavelength, and its rows could not be gathered into spectra. Give it a "
                 "column that names each spectrum, with no wavelength twice, and the same targets in all of its rows."
             )
+        if not reflectance_bands(names):
+            notes.append("No column is named as a band, such as Rrs_443, so the numeric ones are the features")
 
     def responses(self, names: Sequence[str], features: Sequence[str]) -> Responses:
         """Bands that are picked from a fine spectrum stay narrow."""
@@ -78,10 +78,25 @@ class Reflectance(mdn.Recogniser):
     def align(self, table: Table, features: Sequence[str], responses: Responses, notes: list[str]) -> Table:
         return aligned(table, features, responses, notes)
 
+    def measurement_error(self) -> MeasurementError:
+        from illposed.water.spectra.atmosphere import correction_error
+
+        return correction_error
+
 
 class WaterTableConfig(mdn.TableConfig):
+    """A user's own table, which may be resampled to a sensor's bands, and joined by GLORIA's rows."""
+
     sensor: Text | None = None
+    """Resamples fine spectra to the bands of this sensor, or of this file of responses."""
     train_on: Literal["local", "global", "combined"] = "local"
+    """Trains on your rows (local), on GLORIA's (global), or on both. Only yours are scored."""
+
+    def moves_split(self, key: str) -> bool:
+        return key != "train_on" and super().moves_split(key)
+
+    def dialect(self) -> Dialect:
+        return DIALECT
 
     def inputs(self) -> dict[str, Path]:
         inputs = super().inputs()
@@ -92,17 +107,16 @@ class WaterTableConfig(mdn.TableConfig):
             inputs |= {f"gloria_{sensor}": GLORIA.folder() / f"{sensor}.csv" for sensor in GLORIA_SENSORS}
         return inputs
 
-    def build(self) -> TableData:
-        from illposed.mdn.samples import Borrowed
-        from illposed.water.borrowing import gloria_as
+    def source(self) -> Source:
+        from illposed.water.data.borrowing import gloria_as
 
         table, notes = self.read(self.path), list[str]()
         responses = responses_of(self.sensor) if self.sensor else None
         table = self._resampled(table, responses, notes) if responses is not None else table
         borrowed = None
         if self.train_on != "local":
-            borrowed = Borrowed(gloria_as(self, table, notes), alone=self.train_on == "global")
-        return self.build_from(table, self.read(self.test_path) if self.test_path else None, notes, responses, borrowed)
+            borrowed = Borrowed(gloria_as(self.roles, table, notes), alone=self.train_on == "global")
+        return Source(table, self.read(self.test_path) if self.test_path else None, notes, responses, borrowed)
 
     def _resampled(self, table: Table, responses: Responses, notes: list[str]) -> Table:
         """With the sensor's bands in place of the table's own."""
@@ -122,78 +136,100 @@ class WaterTableConfig(mdn.TableConfig):
 
 
 class SimulatedConfig(mdn.SamplesConfig):
+    """Spectra from the bio-optical model in `water/simulation.py`."""
+
     embedded: ClassVar[bool] = True
 
     sensor: Annotated[str, _one_of(SENSORS)] = "msi"
+    """The sensor whose bands are simulated, up to 800 nm."""
     rows: PositiveInt = 3000
+    """How many waters to simulate."""
 
     def memory(self) -> float:
         return SIMULATED_ROW_BYTES * self.rows
 
-    def build(self) -> TableData:
+    def source(self) -> Source:
         from illposed.core.io.tables.table import from_frame
         from illposed.water.simulation import simulate_at
 
         responses = {nm: each for nm, each in SENSORS[self.sensor].nominal_responses().items() if nm < 800}
         table = replace(from_frame(simulate_at(responses, self.rows, self.seed)), source="the simulated table")
         note = Caveat("simulated", "Simulated data: spectra from a bio-optical model, not measurements")
-        return self.build_from(table, notes=[note], responses={f"Rrs_{nm}": each for nm, each in responses.items()})
+        return Source(table, notes=[note], responses={f"Rrs_{nm}": each for nm, each in responses.items()})
 
 
 class NamedConfig(mdn.SamplesConfig):
+    """A public data set, which is downloaded when it is first used."""
+
     named: ClassVar[NamedSet]
     credit: ClassVar[str]
 
     def inputs(self) -> dict[str, Path]:
         return {self.named.name: self.named.folder() / f"{getattr(self, 'sensor', self.named.name)}.csv"}
 
-    def build(self) -> TableData:
+    def source(self) -> Source:
         from illposed.core.io.tables.reading import read_table
 
         table = replace(read_table(self.inputs()[self.named.name]), source=self.named.name)
-        return self.build_from(table, notes=[f"Data: {self.credit}"])
+        return Source(table, notes=[f"Data: {self.credit}"])
 
 
 class GloriaConfig(NamedConfig):
+    """GLORIA's in situ spectra of lakes and coasts."""
+
     named: ClassVar[NamedSet] = GLORIA
     credit: ClassVar[str] = "GLORIA (Lehmann et al. 2023)"
 
     sensor: Literal["msi", "oli"] = "msi"
+    """The sensor at whose bands the spectra are given."""
 
 
 class MacielConfig(NamedConfig):
+    """Maciel et al.'s in situ spectra, about half of which are GLORIA's."""
+
     named: ClassVar[NamedSet] = MACIEL
     credit: ClassVar[str] = "Maciel et al., Global Long-term Water Transparency Products; and GLORIA"
 
     sensor: Literal["msi", "oli", "olci"] = "msi"
+    """The sensor at whose bands the spectra are given."""
 
 
 class NomadConfig(NamedConfig):
+    """NOMAD's in situ spectra of the ocean."""
+
     named: ClassVar[NamedSet] = NOMAD
     credit: ClassVar[str] = "NOMAD (Werdell and Bailey 2005), SeaBASS and its contributors"
 
 
 class FormulaConfig(mdn.EstimatorConfig):
+    """A classical algorithm, with its published coefficients."""
+
     kind: ClassVar[str] = "formula"
 
     algorithm: Annotated[str, _one_of([*BY_NAME, "qaa"])] = "oc3"
+    """Its name, such as oc3, blend, nechad or qaa."""
 
     def module(self, columns: Columns, seed: int = 0) -> Estimator:
-        from illposed.water.formula import Formula
+        from illposed.water.algorithms.formula import Formula
 
-        return Formula(self, columns, seed)
+        return Formula(self.algorithm, columns)
 
-    def build(self, data: TableData, seed: int) -> Learner:
-        return _on_true_scale(self.module(data.columns, seed), data)
+    def check(self, data: TableData) -> None:
+        _check_true_scale(data)
 
 
 class SolidConfig(mdn.EnsembleConfig):
+    """SOLID (Balasubramanian et al. 2020). The other keys are those of its MDN."""
+
     kind: ClassVar[str] = "solid"
-    notes: ClassVar[tuple[str, ...]] = (
-        Caveat("simulated", "Simulated training: SOLID's network learns from our bio-optical model"),
-    )
 
     spectra: PositiveInt = 30_000
+    """How many simulated spectra its MDN learns from."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
+        simulated = Caveat("simulated", "Simulated training: SOLID's network learns from our bio-optical model")
+        return (simulated, *super().notes)
 
     def memory(self, sizes: Sizes) -> float:
         """Its one network learns from the simulation, with a target for each band."""
@@ -201,16 +237,19 @@ class SolidConfig(mdn.EnsembleConfig):
         own = {"rows": self.spectra, "features": bands, "targets": bands}
         return super().memory(own) + SIMULATED_ROW_BYTES * self.spectra
 
-    def module(self, columns: Columns, seed: int = 0) -> Regressor:
-        from illposed.water.solid import Solid
+    def module(self, columns: Columns, seed: int = 0) -> Estimator:
+        from illposed.water.algorithms.solid import Solid
 
-        return Solid(self, columns, seed)
+        return Solid(columns, partial(super().module, seed=seed), self.spectra, seed)
 
-    def build(self, data: TableData, seed: int) -> Learner:
+    def fold_columns(self, data: TableData) -> dict[int, Columns]:
         """It never sees a label, so one model serves every fold."""
-        return _on_true_scale(self.module(data.columns, seed), data)
+        return {}
+
+    def check(self, data: TableData) -> None:
+        _check_true_scale(data)
 
 
-def _on_true_scale(model: Estimator, data: TableData) -> Estimator:
-    check_scale(Spectra.of(data.columns, data.samples.train.x).rrs, "the table")
-    return model
+def _check_true_scale(data: TableData) -> None:
+    """Published coefficients hold for Rrs, and not for percentages or counts."""
+    check_scale(Spectra.of(data.columns, (data.samples.train or data.samples.test).x).rrs, "the table")

@@ -10,11 +10,15 @@ from illposed.core.io.tables.table import Table
 from illposed.mdn.config import KINDS
 from illposed.mdn.predict import TablePredictor
 from illposed.water.config import FormulaConfig, SolidConfig
-from illposed.water.matching import aligned
-from illposed.water.scenes import Reading, is_scene, map_scene, quick_looks
+from illposed.water.scenes.mapping import Reading, is_scene, map_scene, quick_looks
+from illposed.water.spectra.matching import aligned
+from illposed.water.spectra.tables import DIALECT
 
 
 class WaterPredictor(TablePredictor):
+    """A trained model that matches bands by their wavelengths, and maps scenes too."""
+
+    dialect = DIALECT
     kinds = (*KINDS, FormulaConfig, SolidConfig)
 
     def aligned(self, table: Table, notes: list[str]) -> Table:

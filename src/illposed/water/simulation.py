@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from illposed.water import optics
-from illposed.water.bands import Band
-from illposed.water.matching import averaging
-from illposed.water.sensors import SENSORS, Response
+from illposed.water.spectra.bands import Band
+from illposed.water.spectra.matching import averaging
+from illposed.water.spectra.sensors import SENSORS, Response
 
 GRID = np.arange(380, 921, 4.0)
 # Pigments that vary apart from chlorophyll-a, by centre and standard deviation in nm: carotenoids, and two phycobilins.

@@ -12,7 +12,7 @@ import tifffile
 
 from illposed.core.errors import UserError
 from illposed.core.io.images import read_picture
-from illposed.mdn.novelty import Novelty
+from illposed.mdn.calibration.novelty import Novelty
 from illposed.ptmap.data.features import read_stored
 
 

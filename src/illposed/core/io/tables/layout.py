@@ -9,13 +9,12 @@ import pandas as pd
 import pyarrow as pa
 
 from illposed.core.errors import UserError
-from illposed.core.io.tables.table import name_at, spelling
+from illposed.core.io.tables.dialect import Dialect
+from illposed.core.io.tables.table import spelling
 from illposed.core.io.tables.totals import is_summary
 
 ROWS_INSPECTED, CELLS_AT_ONCE = 60, 500_000
 MOST_DAMAGED = 2
-# Above a row of wavelengths, these are no title: their kinds differ by a factor.
-REFLECTANCE = re.compile(r"(?i)r(rs|ho|w)\w*( ?[(\[].*)?")
 Row = list[str]
 Line = tuple[int, Row]  # with its number in the file, from 1
 
@@ -36,14 +35,16 @@ def is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"\s*[-+]?[0-9.,]*[0-9](?:[eE][-+]?[0-9]+)?\s*", cell))
 
 
-def cells_of(lines: Iterable[Line], every_row: bool, source: str, separator: str, notes: list[str]) -> pd.DataFrame:
-    """A few rows at a time: as Python's strings, a table would take twelve times its size."""
+def cells_of(
+    lines: Iterable[Line], every_row: bool, source: str, separator: str, notes: list[str], dialect: Dialect
+) -> pd.DataFrame:
+    """The cells under their names. Read a few rows at a time, since as Python's strings they take 12 times the room."""
     lines, ahead = itertools.tee(lines)
     head = list(itertools.islice((line for line in ahead if is_filled(line[1])), ROWS_INSPECTED))
     del ahead  # or it would hold on to every row
     if len(head) < 2:
         raise UserError(f"{source} has no rows of data. A table needs a row of column names, then one for each sample.")
-    first, last, names = _header([row for _, row in head], separator, notes)
+    first, last, names = _header([row for _, row in head], separator, notes, dialect)
     below = itertools.dropwhile(lambda line: line[0] <= head[last][0], lines)
     rows = _Body(names, [row for _, row in head[first : last + 1]], source, separator, notes).rows(below, every_row)
     parts = [[pa.array([], pa.large_string())] for _ in names]
@@ -57,12 +58,12 @@ def cells_of(lines: Iterable[Line], every_row: bool, source: str, separator: str
     return pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
 
 
-def _header(rows: list[Row], separator: str, notes: list[str]) -> tuple[int, int, Row]:
+def _header(rows: list[Row], separator: str, notes: list[str], dialect: Dialect) -> tuple[int, int, Row]:
     """The first and last rows of the header, and the names that it gives."""
     rows = [[cell.strip() for cell in row] for row in rows]
     place = _first_full_row(rows)
     for upper in range(max(0, place - 2), min(place + 1, len(rows) - 2)):
-        if names := _joined(*rows[upper : upper + 3]):
+        if names := _joined(rows[upper : upper + 3], dialect):
             notes.append("Joined two rows of column names")
             return upper, upper + 1, names
     while place and _is_data(rows[place]) and 2 * len(_filled(rows[place - 1])) >= len(_filled(rows[place])) > 2:
@@ -73,15 +74,15 @@ def _header(rows: list[Row], separator: str, notes: list[str]) -> tuple[int, int
         notes.append(f"Skipped {skipped} rows of numbers above the column names")
     if len(below) > 1 and _are_groups(header, below[0]) and any(map(_is_data, below[1:3])):
         notes.append("Took the column names from the lower of two rows")
-        return place, place + 1, _under(header, below[0])
+        return place, place + 1, _under(header, below[0], dialect)
     if header[0].startswith("#") and all(is_number(cell) or cell.lower() == "nan" for row in below for cell in row):
         header = [header[0].lstrip("# "), *header[1:]]  # as numpy.savetxt writes it
         return place, place, header[1:] if not header[0] and len(header) > len(below[0]) else header
     if _has_row_names(header, below, separator):
         notes.append("Took the first column, which the header does not name, for R's row names")
         return place, place, ["", *header]
-    if place and any(map(REFLECTANCE.match, rows[place - 1])) and len(rows[place - 1]) <= len(header):
-        return place, place, _under(rows[place - 1], header, only=REFLECTANCE)
+    if place and any(map(dialect.heading.match, rows[place - 1])) and len(rows[place - 1]) <= len(header):
+        return place, place, _under(rows[place - 1], header, dialect, only=dialect.heading)
     return place, place, header
 
 
@@ -99,11 +100,11 @@ def _groups(upper: Row) -> Row:
     return groups
 
 
-def _under(upper: Row, lower: Row, only: re.Pattern[str] | None = None) -> Row:
+def _under(upper: Row, lower: Row, dialect: Dialect, only: re.Pattern[str] | None = None) -> Row:
     """The lower names. Those that say nothing alone, such as 443 or mean, get that of their group."""
     groups, counts = _groups(upper + [""] * (len(lower) - len(upper))), Counter(lower)
     return [
-        name_at(group, own)
+        dialect.name_at(group, own)
         if group
         and own
         and (is_number(own) or counts[own] > 1 or is_summary([own]))
@@ -127,12 +128,12 @@ def _first_full_row(rows: list[Row]) -> int:
 
 
 def _is_data(row: Row) -> bool:
-    """Whether it has numbers, other than a steady run of them, such as the wavelengths in a header."""
+    """Whether it has numbers, other than a steady run of them, such as the places along an axis in a header."""
     numbers = [cell.replace(",", ".") for cell in row if is_number(cell)]
     if len(numbers) < 3 or not all(re.fullmatch(r"0|[1-9][0-9]*|[1-9][0-9]{2,}\.[0-9]+", each) for each in numbers):
         return bool(numbers)
     values = list(map(float, numbers))
-    run = list(dict.fromkeys(values)) if min(values) >= 100 else values  # wavelengths may come again, or fall
+    run = list(dict.fromkeys(values)) if min(values) >= 100 else values  # places may come again, or fall
     steps = [b - a for a, b in itertools.pairwise(run)]
     return not (len(steps) > 1 and (min(steps) > 0 or (min(values) >= 100 and max(steps) < 0)))
 
@@ -144,8 +145,9 @@ def _are_groups(upper: Row, lower: Row) -> bool:
     return is_named and repeats > own_repeats + 1 and not _is_data(upper)
 
 
-def _joined(upper: Row, lower: Row, first: Row) -> Row | None:
-    """The names, if some span several columns and are told apart below, as Rrs is by 443 and 490."""
+def _joined(rows: list[Row], dialect: Dialect) -> Row | None:
+    """The names, if some span several columns and are told apart below, as depth is by min and max."""
+    upper, lower, first = rows
     if len(upper) != len(lower) or any(map(is_number, upper)) or _is_data(lower):
         return None
     spans = Counter(groups := _groups(upper))
@@ -154,7 +156,8 @@ def _joined(upper: Row, lower: Row, first: Row) -> Row | None:
     are_used = any(cell for place, cell in enumerate(first) if place in told_apart)
     if len(told_apart) < 2 or not (alone and are_used) or len(_filled(upper)) < 2:
         return None
-    return [name if place in told_apart else upper[place] or name for place, name in enumerate(_under(upper, lower))]
+    names = _under(upper, lower, dialect)
+    return [name if place in told_apart else upper[place] or name for place, name in enumerate(names)]
 
 
 def _has_row_names(header: Row, rows: list[Row], separator: str) -> bool:

@@ -1,24 +1,23 @@
-"""Long tables, which have a row for each wavelength or measurement of a sample, turned into a row for each sample."""
+"""Long tables, which have a row for each measurement of a sample, turned into a row for each sample."""
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from illposed.core.errors import UserError, listing
-from illposed.core.io.tables.table import MISSING_WORDS, Table, name_at, spelling
-from illposed.core.io.tables.totals import without_trimmings
+from illposed.core.io.tables.dialect import Dialect
+from illposed.core.io.tables.table import MISSING_WORDS, Table, spelling
+from illposed.core.io.tables.totals import without_units_and_totals
 
 # Of a column's letters alone, in lower case. The vague ones have other meanings too.
-WAVELENGTH = re.compile(r"(wave(len|length)s?|wlen|wvl|wl|lambda|\u03bb)(nm|innm)?|nm")
-VAGUE_WAVELENGTH = re.compile(r"band(name|id)?|wave")
 MEASUREMENT = re.compile(
     r"(variable|parameter|param|measure(ment)?|characteristic|analyte|quantity|determinand)(name)?"
 )
 VAGUE_MEASUREMENT = re.compile(r"name|key|feature")
 VALUE = re.compile(r"values?|results?|(result)?(measure(ment)?)?value|concentration")
-REFLECTANCE = re.compile(r"(rrs|rhow|rw)(sr1|1sr)?")
 UNIT = re.compile(r".*(units?|unitcode)|uom")
 DATE = re.compile(r"(sampl(e|ing)|activitystart)?date")
 BOUNDS = ("<", ">", "<=", ">=")
@@ -28,12 +27,12 @@ def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", spelling(name))
 
 
-def is_key(name: str) -> bool:
+def is_key(name: str, dialect: Dialect) -> bool:
     """Whether a column of this name can hardly be other than what the rows of a long table differ in."""
-    return bool(WAVELENGTH.fullmatch(_letters(name)) or MEASUREMENT.fullmatch(_letters(name)))
+    return bool(dialect.axis.fullmatch(_letters(name)) or MEASUREMENT.fullmatch(_letters(name)))
 
 
-def widened(table: Table) -> Table | None:
+def widened(table: Table, dialect: Dialect) -> Table | None:
     """None unless the names of the columns say that the table is long, and its rows bear that out."""
     names = {name: _letters(name) for name in table.names}
     if len(names) < len(table.names):  # two columns have one name
@@ -43,16 +42,20 @@ def widened(table: Table) -> Table | None:
         return [name for pattern in patterns for name, plain in names.items() if pattern.fullmatch(plain)]
 
     value = next(iter(called(VALUE)), None)
-    keys = [*(called(MEASUREMENT, VAGUE_MEASUREMENT)[:1] if value else []), *called(WAVELENGTH, VAGUE_WAVELENGTH)[:1]]
-    if not keys and called(REFLECTANCE):  # its wavelengths, in any language
+    keys = [
+        *(called(MEASUREMENT, VAGUE_MEASUREMENT)[:1] if value else []),
+        *called(dialect.axis, dialect.vague_axis)[:1],
+    ]
+    if not keys and called(dialect.quantity):  # its axis, in any language
         numbers = {name: table.numbers(name) for name in table.measured_names()}
-        keys = [name for name, nm in numbers.items() if np.nanmin(nm) >= 300 and np.nanmax(nm) <= 2500][-1:]
+        low, high = dialect.axis_range
+        keys = [name for name, own in numbers.items() if np.nanmin(own) >= low and np.nanmax(own) <= high][-1:]
     if not keys:
         return None
-    table = without_trimmings(table)
+    table = without_units_and_totals(table.as_text())
     cells = table.cells.apply(lambda column: column.str.strip())
     cells = cells[(cells != "").any(axis=1)]
-    key = _keys(cells, keys)
+    key = _keys(cells, keys, dialect.axis_unit)
     if key.nunique() < 2:
         return None
     others = [name for name in names if name not in keys]
@@ -76,7 +79,7 @@ def widened(table: Table) -> Table | None:
     for name in values:
         block = pd.DataFrame({"sample": sample, "key": key, "cell": cells[name]})[key != ""]
         block = block.pivot(index="sample", columns="key", values="cell")[key[key != ""].unique()]
-        blocks.append(block if name == value else block.rename(columns=lambda each, name=name: name_at(name, each)))
+        blocks.append(block if name == value else block.rename(columns=partial(dialect.name_at, name)))
     wide = pd.concat(blocks, axis=1).astype("string[pyarrow]").fillna("").reset_index(drop=True)
     notes = [f"Gathered the {len(cells):,} rows of {table.source} into {len(wide):,} samples, by {listing(keys)}"]
     if dropped := [name or "(unnamed)" for name in varying if name not in values]:
@@ -84,12 +87,12 @@ def widened(table: Table) -> Table | None:
     return replace(table, cells=wide.rename_axis(columns=None), stored={}).with_notes(*notes)
 
 
-def _keys(cells: pd.DataFrame, columns: list[str]) -> pd.Series:
-    """What each row measures, such as 443 or Rrs_443, always spelled as it first is."""
+def _keys(cells: pd.DataFrame, columns: list[str], unit: str) -> pd.Series:
+    """What each row measures, such as 20 or flux_20, always spelled as it first is."""
     parts = []
     for name in columns:
         part = cells[name].mask(cells[name].str.lower().isin(MISSING_WORDS), "")
-        part = part.str.replace(r"^([0-9]+)(?:[.,]0+)? ?(?:nm)?$", r"\1", regex=True)
+        part = part.str.replace(rf"^([0-9]+)(?:[.,]0+)? ?(?:{re.escape(unit)})?$", r"\1", regex=True)
         parts.append(part.str.replace(r"^([0-9]+),([0-9]+)$", r"\1.\2", regex=True))
     key = (parts[0] + "_" + parts[1]).str.strip("_") if len(parts) > 1 else parts[0]
     return key.groupby(key.str.lower()).transform("first")

@@ -1,4 +1,4 @@
-"""The rows of text in a file: delimited text in the usual encodings, SeaBASS, workbooks and Parquet."""
+"""The rows of text in a file: delimited text in the usual encodings, a field's own formats, workbooks and Parquet."""
 
 import bz2
 import csv
@@ -26,7 +26,7 @@ import pyarrow.compute as pc
 
 from illposed.core.errors import UserError
 from illposed.core.io.limits import TABLE_BYTES, TABLE_CELLS, check_size
-from illposed.core.io.tables import seabass
+from illposed.core.io.tables.dialect import Dialect
 from illposed.core.io.tables.layout import ROWS_INSPECTED, Line, Row, is_filled, is_number
 from illposed.core.io.tables.table import Table
 
@@ -48,15 +48,15 @@ class Sheet:
     notes: tuple[str, ...] = ()
 
 
-def sheets_of(path: Path) -> list[Sheet]:
-    """A text file has one."""
+def sheets_of(path: Path, dialect: Dialect) -> list[Sheet]:
+    """The sheets of a workbook. A text file counts as one sheet."""
     with _readable(path):
         check_size(path, TABLE_BYTES)
         if path.suffix.lower() in (".xlsx", ".xlsm"):
             return _excel_sheets(path)
         with path.open("rb") as file:  # some instruments save text, and call it .xls
             is_workbook = path.suffix.lower() in (".xls", ".xlsb", ".ods") and file.read(2) in (b"PK", b"\xd0\xcf")
-        return _other_sheets(path) if is_workbook else [_text_sheet(path)]
+        return _other_sheets(path) if is_workbook else [_text_sheet(path, dialect)]
 
 
 @contextmanager
@@ -83,29 +83,29 @@ def _check_cells(path: Path, rows: int, columns: int) -> None:
         )
 
 
-def _text_sheet(path: Path) -> Sheet:
+def _text_sheet(path: Path, dialect: Dialect) -> Sheet:
     content = _content(path)
     encoding = _encoding(content)
     with io.TextIOWrapper(io.BytesIO(content), encoding, newline="") as file:
         head = list(itertools.islice(filter(_is_no_preamble, file), ROWS_INSPECTED))
     if "".join(head).count("\0") > 2 * len(head):
         raise ValueError("it is not text, or is UTF-16 with no byte-order mark")
-    is_seabass = any(map(seabass.is_opening, head))
+    own_format = next((each for each in dialect.formats if any(map(each.is_opening, head))), None)
     separator = max(SEPARATORS, key=partial(_regularity, head))
     if _regularity(head, separator)[0] < len(head) / 2 and _regularity(head, " ")[0] >= max(2, len(head) - 1):
         separator = " "  # as R's write.table has it
 
     def rows() -> Iterator[Line]:
         with _readable(path), io.TextIOWrapper(io.BytesIO(content), encoding, newline="") as file:
-            if is_seabass:
-                yield from enumerate(seabass.rows(file, path))
+            if own_format:
+                yield from enumerate(own_format.rows(file, path))
             else:
                 yield from _delimited(file, separator, _regularity(head, separator)[1], path)
 
     # Excel garbles the accents of UTF-8 that has no byte-order mark.
     written = "utf-8" if encoding == "utf-8" else "utf-8-sig"
     notes = () if encoding.startswith("utf") else (f"Took the text of {path} to be in the encoding {encoding}",)
-    return Sheet(rows, separator="," if is_seabass else separator, encoding=written, notes=notes)
+    return Sheet(rows, separator="," if own_format else separator, encoding=written, notes=notes)
 
 
 def _content(path: Path) -> bytes:

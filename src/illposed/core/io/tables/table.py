@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -33,11 +33,12 @@ UNIT = re.compile(
     rf"\s*[(\[](?:{PLAIN_UNITS}|(?!log|ln|sd|std)[^()\[\]]{{0,8}}(?:/|[-\u2212][123]|[ml]3)[^()\[\]]{{0,6}})[)\]]$"
     r"|[ .,]+(?:[mun\u03bc]?g[ ./]*(?:per )?(?:l|m3|m.3|l.1)|ppm|ppb|ntu|fnu)\.?$"
 )
-NO_QUANTITY = re.compile(r"(?i)wave ?lengths?|lambda|bands?|nm|reflectances?|spectr\w+|values?|results?")
 
 
 @dataclass(frozen=True)
 class Table:
+    """Cells that come from a file are text. Numbers that come from Python, or are computed, stay numbers."""
+
     cells: pd.DataFrame
     source: str = "the table"
     separator: str = ","
@@ -104,7 +105,17 @@ class Table:
         return replace(self, cells=pd.concat([self.cells.drop(columns=list(columns), errors="ignore"), added], axis=1))
 
     def text(self, name: str) -> pd.Series:
-        return self.cells[self.find(name)].str.strip()
+        column = self.cells[self.find(name)]
+        return _as_text(column) if _is_numeric(column.dtype) else column.str.strip()
+
+    def as_text(self) -> "Table":
+        """With every column as text."""
+        if not any(map(_is_numeric, self.cells.dtypes)):
+            return self
+        return replace(self, cells=_with_text(self.cells, where=_is_numeric))
+
+    def _holds_numbers(self, name: str) -> bool:
+        return _is_numeric(self.cells[self.find(name)].dtype)
 
     def categories(self, name: str) -> np.ndarray:
         """The column as names of classes or groups, whatever their case, spacing, composition or full stop."""
@@ -113,6 +124,8 @@ class Table:
     def is_missing(self, name: str) -> np.ndarray:
         values = self._parse(name)
         missing = np.isin(values, FILL_VALUES)
+        if self._holds_numbers(name):
+            return missing | np.isnan(values)
         if (are_words := np.isnan(values)).any():
             missing[are_words] = self.text(name)[are_words].str.lower().isin(MISSING_WORDS).to_numpy()
         return missing
@@ -134,7 +147,8 @@ class Table:
                 place == 0 and len(values) > 5 and values.min() in (0, 1) and all(np.diff(np.sort(values)) == 1)
             )
             is_label = IDENTIFIER_IF_WHOLE.search(name) and not np.any(values % 1)
-            is_code = np.any(values % 1 == 0) and self.text(name).str.fullmatch("0[0-9]+").any()
+            may_be_code = not self._holds_numbers(name) and np.any(values % 1 == 0)
+            is_code = may_be_code and self.text(name).str.fullmatch("0[0-9]+").any()
             if len(values) > 0.5 * np.sum(~self.is_missing(name)) and not (counts_rows or is_label or is_code):
                 measured.append(name)
         return measured
@@ -142,7 +156,8 @@ class Table:
     @cached_property
     def decimal(self) -> str:
         """The decimal mark that most cells prove; empty if none does."""
-        cells = self.cells.iloc[:: max(1, self.cells.size // 20_000)]
+        cells = self.cells.iloc[:, [not _is_numeric(kind) for kind in self.cells.dtypes]]
+        cells = cells.iloc[:: max(1, cells.size // 20_000)]
         votes = _decimal_votes(_tidy(pd.Series(cells.to_numpy().ravel(), dtype="string[pyarrow]")))
         return max(votes, key=votes.__getitem__) if any(votes.values()) else ""
 
@@ -157,6 +172,8 @@ class Table:
 
     def _plain_numbers(self, name: str) -> np.ndarray:
         """Most columns need no tidying, and Arrow alone reads those ten times as fast."""
+        if self._holds_numbers(name):
+            return self.cells[name].to_numpy(float, na_value=np.nan)
         if self.decimal != ",":
             with suppress(pa.ArrowInvalid):
                 cells = pa.array(self.cells[name])
@@ -188,12 +205,6 @@ def spelling(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
-def name_at(quantity: str, place: str) -> str:
-    """`Rrs (1/sr)` at 443 is `Rrs_443 (1/sr)`. A word that names no one quantity, such as Wavelength, adds nothing."""
-    stem, *unit = re.split(r"(?=[(\[])", quantity, maxsplit=1)
-    return place if NO_QUANTITY.fullmatch(stem.strip()) else " ".join([f"{stem.strip()}_{place}", *unit])
-
-
 def _stem_and_unit(name: str) -> tuple[str, str]:
     """`Chl-a (mg/L)` gives chla and mgl. What parts two digits stays, so that x_1_2 is not x_12."""
     whole = spelling(name)
@@ -221,4 +232,20 @@ def _decimal_votes(text: pd.Series) -> dict[str, int]:
 
 
 def from_frame(frame: pd.DataFrame) -> Table:
-    return Table(frame.astype("string[pyarrow]").fillna("").rename(columns=str).reset_index(drop=True))
+    """Columns of numbers stay as they are, and all others become text."""
+    return Table(_with_text(frame.rename(columns=str).reset_index(drop=True), where=lambda kind: not _is_numeric(kind)))
+
+
+def _is_numeric(kind: object) -> bool:
+    return pd.api.types.is_any_real_numeric_dtype(kind)
+
+
+def _with_text(frame: pd.DataFrame, where: Callable[[object], bool]) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    for place in [place for place, kind in enumerate(frame.dtypes) if where(kind)]:
+        frame.isetitem(place, _as_text(frame.iloc[:, place]))
+    return frame
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    return column.astype("string[pyarrow]").fillna("")

@@ -31,7 +31,7 @@ OTHER_STATISTICS = re.compile(r"s\.?e\.?m?|cv|%? ?rsd|range|iqr|q[123]|[0-9]+ ?%
 
 
 def is_summary(cells: list[str]) -> bool:
-    """Whether it is named like one."""
+    """Whether a row is named like a total or another statistic."""
     return bool(_statistics(cells))
 
 
@@ -58,8 +58,8 @@ def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+0-9.,eE ]*[0-9]", cell.strip()))
 
 
-def trimmings(table: Table) -> dict[int, str]:
-    """The number of each such row, and its first cell."""
+def units_and_totals(table: Table) -> dict[int, str]:
+    """The number of each row of units or totals, and its first cell."""
     is_sample = np.zeros(len(table.cells), bool)
     for _, column in table.cells.items():
         if (is_sample := is_sample | (column != "").to_numpy(bool)).all():
@@ -111,18 +111,18 @@ def _drop_footer(table: Table, is_sample: np.ndarray) -> None:
         is_sample[rows[-1]] = False
 
 
-def without_trimmings(table: Table) -> Table:
-    table = with_doubt(table)
-    if not (found := trimmings(table)):
+def without_units_and_totals(table: Table) -> Table:
+    table = with_note_on_last_row(table)
+    if not (found := units_and_totals(table)):
         return table
     note = f"Dropped the rows of units or totals of {table.source}, which start: {listing(found.values())}"
     return replace(table, cells=table.cells.drop(index=list(found)).reset_index(drop=True), stored={}).with_notes(note)
 
 
-def with_doubt(table: Table) -> Table:
+def with_note_on_last_row(table: Table) -> Table:
     """With a note, if the last row is named like a total and is taken for a sample."""
     last = _row(table, -1) if len(table.cells) else []
-    if is_summary(last) and len(table.cells) - 1 not in trimmings(table):
+    if is_summary(last) and len(table.cells) - 1 not in units_and_totals(table):
         return table.with_notes(f"Kept the last row, {_label(last)!r}, whose numbers do not sum up the rows above")
     return table
 

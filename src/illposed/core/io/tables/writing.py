@@ -37,7 +37,7 @@ def check_fits(table: Table, added: Sequence[str], path: Path) -> None:
             raise UserError(
                 f"A workbook holds {MOST_COLUMNS:,} columns, and not {len(names):,}. Write .csv or .parquet."
             )
-        if any((column.str.len() > LONGEST_CELL).any() for _, column in table.cells.items()):
+        if any((column.str.len() > LONGEST_CELL).any() for _, column in table.as_text().cells.items()):
             raise UserError(f"A workbook's cell holds {LONGEST_CELL:,} characters. Write .csv or .parquet.")
     if path.suffix.lower() == ".parquet" and len(set(names)) < len(names):
         raise UserError(f"{table.source} has two columns of one name, which Parquet cannot hold. Write .csv.")
@@ -50,7 +50,7 @@ def check_rows(rows: int, path: Path) -> None:
 
 def write_table(table: Table, added: pd.DataFrame, path: Path) -> None:
     """The table's cells, and then the added columns."""
-    check_fits(table, list(added), path)
+    check_fits(table := table.as_text(), list(added), path)
     with replacing(path) as draft:
         if path.suffix.lower() == ".xlsx":
             _write_workbook(table, added, draft)

@@ -1,0 +1,1 @@
+"""From a user's table to the rows that a model learns from and is tested on."""

@@ -1,0 +1,1 @@
+"""Scores for each row, the metrics that are reduced from them, and figures."""

@@ -1,0 +1,127 @@
+"""The test rows' estimates, errors and intervals, and the density of a model with one feature."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from illposed.core.plotting import BLUE, GREY, ORANGE, label_logarithms, panels, plain
+from illposed.core.protocol import Figures
+from illposed.mdn.data.columns import Target
+from illposed.mdn.data.rows import Rows
+from illposed.mdn.regressor import Estimator
+from illposed.mdn.scoring.metrics import mdsa, metrics, sspb
+
+MOST_TARGETS, MOST_POINTS, MOST_INTERVALS = 6, 5000, 60
+MOST_BINS, FEWEST_IN_A_BIN = 8, 15
+PLANE = 200
+CAPTIONS = {
+    "mdsa": "MdSA {:.1f} %",
+    "sspb": "bias {:+.1f} %",
+    "slope": "slope {:.2f}",
+    "rmse": "RMSE {:.3g}",
+    "r2": "R² {:.2f}",
+    "coverage90": "{:.0%} inside the 90 % interval",
+}
+
+
+def figures(targets: list[Target], scores: pd.DataFrame) -> Figures:
+    """A panel for each target. Of many, such as a spectrum, a few that are evenly spread."""
+    places = np.unique(np.linspace(0, len(targets) - 1, MOST_TARGETS).round().astype(int))
+    targets = [targets[place] for place in places]
+    drawings = {"estimates": _scatter, "errors": _errors}
+    drawings |= {"coverage": _coverage} if f"{targets[0].name}/level" in scores else {}
+    return {name: _for_each(draw, targets, scores) for name, draw in drawings.items()}
+
+
+def _for_each(draw: Callable[[Any, Target, pd.DataFrame], None], targets: list[Target], scores: pd.DataFrame) -> Figure:
+    across = 2 if len(targets) == 4 else min(len(targets), 3)
+    figure, axes = panels(math.ceil(len(targets) / across), across, size=(4.4, 4.2))
+    for panel in axes.flat[len(targets) :]:
+        panel.remove()
+    for panel, target in zip(axes.flat, targets, strict=False):
+        own = scores.dropna(subset=f"{target.name}/truth")
+        panel.set_title(f"{plain(target.name)}, {len(own):,} {'cross-validated' if 'fold' in own else 'test'} rows")
+        draw(panel, target, own)
+        for axis in (panel.xaxis, panel.yaxis):
+            if axis.get_scale() == "log":
+                label_logarithms(axis)
+    return figure
+
+
+def _scatter(panel: Any, target: Target, scores: pd.DataFrame) -> None:
+    shown = scores.iloc[:: math.ceil(len(scores) / MOST_POINTS)]
+    truth, estimate = shown[f"{target.name}/truth"], shown[f"{target.name}/estimate"]
+    scale = "log" if target.logarithmic else "linear"
+    panel.set(xscale=scale, yscale=scale, xlabel="measured", ylabel="estimated")
+    ends = [min(truth.min(), estimate.min()), max(truth.max(), estimate.max())]
+    panel.plot(ends, ends, color=GREY, linewidth=1)
+    panel.scatter(truth, estimate, s=9, color=BLUE, alpha=0.5, linewidths=0)
+    panel.set(xlim=panel.get_xlim(), ylim=panel.get_ylim())
+    if f"{target.name}/lower" in shown:
+        few = shown.iloc[:: math.ceil(len(shown) / MOST_INTERVALS)]
+        bars = (few[f"{target.name}/{part}"] for part in ("truth", "lower", "upper"))
+        panel.vlines(*bars, color=BLUE, alpha=0.25, linewidth=0.8)
+    own = {metric.name.removeprefix(f"{target.name}/"): metric for metric in metrics(list(scores))}
+    lines = [caption.format(own[name](scores)) for name, caption in CAPTIONS.items() if name in own]
+    if failures := scores[f"{target.name}/estimate"].isna().sum():
+        lines.append(f"{failures:,} failures")
+    panel.text(0.03, 0.97, "\n".join(lines), transform=panel.transAxes, va="top", fontsize=9)
+
+
+def _errors(panel: Any, target: Target, scores: pd.DataFrame) -> None:
+    """The error against the measured value, in bins that hold equally many rows."""
+    ordered = scores.sort_values(f"{target.name}/truth")
+    columns = [f"{target.name}/truth", f"{target.name}/{'log_ratio' if target.logarithmic else 'error'}"]
+    bins = np.array_split(ordered[columns].to_numpy(), np.clip(len(scores) // FEWEST_IN_A_BIN, 1, MOST_BINS))
+    middles = [np.median(each[:, 0]) for each in bins]
+    lines: dict[str, Callable[[np.ndarray], float]] = (
+        {"MdSA": mdsa, "bias": sspb}
+        if target.logarithmic
+        else {"median absolute error": lambda errors: np.median(np.abs(errors)), "median error": np.median}
+    )
+    panel.axhline(0, color=GREY, linewidth=1)
+    for (label, reduce), colour in zip(lines.items(), (BLUE, ORANGE), strict=True):
+        panel.plot(middles, [reduce(each[:, 1]) for each in bins], marker="o", color=colour, label=label)
+    scale, unit = ("log", "%") if target.logarithmic else ("linear", "")
+    panel.set(xscale=scale, xlabel="measured", ylabel=unit)
+    panel.legend(frameon=False)
+
+
+def _coverage(panel: Any, target: Target, scores: pd.DataFrame) -> None:
+    nominal = np.linspace(0, 100, 51)
+    needed = np.sort(200 * np.abs(scores[f"{target.name}/level"] - 0.5))
+    panel.plot([0, 100], [0, 100], color=GREY, linewidth=1)
+    panel.plot(nominal, 100 * np.searchsorted(needed, nominal, side="right") / len(needed), color=BLUE)
+    panel.set(xlabel="central interval, %", ylabel="rows inside it, %")
+
+
+def density_figure(model: Estimator, train: Rows) -> Figures:
+    """p(y | x) beside a least-squares network, which can give only its mean (Bishop 1994)."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.neural_network import MLPRegressor
+
+    columns, train = model.columns, train[:: math.ceil(len(train) / MOST_POINTS)]
+    (feature,), (target,) = columns.features, columns.targets
+    x = np.linspace(feature.low, feature.high, PLANE)[:, None]
+    y = (np.geomspace if target.logarithmic else np.linspace)(train.y.min(), train.y.max(), PLANE)
+    found = model.estimate(x)
+    assert found.density
+    density = found.density.pdf(target.name, y) * (y if target.logarithmic else 1)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        network = MLPRegressor(hidden_layer_sizes=(20,), activation="tanh", solver="lbfgs", random_state=0)
+        network.fit(columns.encode_features(train.x), columns.encode_targets(train.y)[:, 0])
+
+    figure, ((left, right),) = panels(1, 2, size=(4.4, 4.2))
+    left.pcolormesh(x[:, 0], y, (density / density.max(1, keepdims=True).clip(1e-300)).T, cmap="Blues")
+    left.plot(x, found.estimate, ".", color=ORANGE, markersize=3)
+    right.scatter(train.x, train.y, s=5, color=BLUE, alpha=0.4, linewidths=0)
+    right.plot(x, columns.decode_targets(network.predict(columns.encode_features(x))[:, None]), color=ORANGE)
+    for panel, title in ((left, "The learnt density, and the estimate"), (right, "A least-squares network")):
+        panel.set(title=title, xlabel=plain(feature.name), ylabel=plain(target.name))
+        panel.set(yscale="log" if target.logarithmic else "linear", xlim=left.get_xlim(), ylim=(y[0], y[-1]))
+    return {"density": figure}

@@ -1,0 +1,1 @@
+"""The classical algorithms, QAA and SOLID."""

@@ -1,0 +1,1 @@
+"""Reflectance in tables: the names of bands, sensors, resampling, and SeaBASS files."""
