@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from illposed.lab.config.job import validate
+from illposed.lab.config.validation import validate
 from illposed.lab.sweeps.space import SearchConfig, read_space
 from illposed.lab.tables.spec import TableSpec
 

@@ -1,4 +1,4 @@
-# Arguments of Lightning's Trainer. Either budget replaces the model's own; with both, the first to run out ends training.
+# Arguments of Lightning's Trainer; any other may be added. A budget replaces the model's own, and the first to run out ends training.
 max_steps: null
 max_time: null      # DD:HH:MM:SS
 accelerator: auto   # auto, cpu, cuda or mps

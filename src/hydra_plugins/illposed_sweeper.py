@@ -7,8 +7,9 @@ from hydra.plugins.sweeper import Sweeper
 
 
 class IllposedSweeper(Sweeper):
-    def __init__(self, params: dict[str, str] | None = None) -> None:
-        self.params = params or {}
+    def __init__(self, params: dict[str, str] | None = None, n_trials: int | None = None) -> None:
+        self.arguments = [f"{key}={value}" for key, value in (params or {}).items()]
+        self.arguments += [f"++search.trials={n_trials}"] if n_trials else []
 
     def setup(self, *, hydra_context: Any, task_function: Any, config: Any) -> None:
         self.hydra_context, self.master = hydra_context, config
@@ -16,4 +17,4 @@ class IllposedSweeper(Sweeper):
     def sweep(self, arguments: Sequence[str]) -> None:
         from illposed.lab.sweeps.sweeper import sweep
 
-        sweep(self.hydra_context, self.master, [*(f"{key}={value}" for key, value in self.params.items()), *arguments])
+        sweep(self.hydra_context, self.master, [*self.arguments, *arguments])

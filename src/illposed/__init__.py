@@ -1,1 +1,27 @@
-"""Experiments with methods that learn where the answer is under-determined."""
+"""Experiments with MDN ensembles, PT+MAP and Noise2Noise.
+
+`run`, `evaluate`, `find`, `runs` and `load` work with recorded runs, as the command line does. `fit` and `recipe` train
+a model with no record.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from illposed.core.fitting import fit, recipe
+    from illposed.lab.api import Run, evaluate, find, load, run, runs
+
+__all__ = ["Run", "evaluate", "find", "fit", "load", "recipe", "run", "runs"]
+
+
+def __getattr__(name: str) -> Any:
+    """Each name is imported when it is first used, so that `import illposed` takes no time."""
+    if name not in __all__:
+        raise AttributeError(f"module 'illposed' has no attribute {name!r}")
+    return getattr(
+        importlib.import_module("illposed.core.fitting" if name in ("fit", "recipe") else "illposed.lab.api"), name
+    )
+
+
+def __dir__() -> list[str]:
+    return __all__

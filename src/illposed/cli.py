@@ -1,17 +1,22 @@
 """The command line. Each verb imports what it needs, so that help and mistakes are quick."""
 
 import atexit
+import json
 import os
 import shlex
 import signal
 import sys
+import traceback
+from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from illposed.core.context import environment_with
 from illposed.core.errors import UserError
+from illposed.core.own_code import AGREED, asking
 from illposed.lab.reports.terminal import log_to_stderr, print_sections, print_table
 from illposed.lab.startup import hasten
 from illposed.lab.training.interrupts import Interrupted, at_once
@@ -48,12 +53,35 @@ def _tables() -> list[str]:
 
 
 Run = Annotated[str, typer.Argument(help=RUN_HELP, autocompletion=_records)]
+Yes = Annotated[bool, typer.Option("--yes", help="Run any code of its own that the record holds, without asking.")]
+
+
+def _confirm(question: str) -> bool:
+    try:
+        return typer.confirm(question, err=True)
+    except typer.Abort:  # there is nobody to ask
+        print(file=sys.stderr)
+        return False
+
+
+def _agreeing(yes: bool) -> AbstractContextManager[None]:
+    return environment_with({AGREED: "1"} if yes else {})
 
 
 @app.command()
 def run(overrides: Annotated[list[str] | None, typer.Argument(autocompletion=_groups)] = None) -> None:
     """Train and test a config, or sweep with -m. Takes Hydra's overrides and options."""
     raise UserError("Put `run` first: illposed run experiment=mdn")  # `main` takes it from there
+
+
+@app.command(context_settings=FOR_HYDRA)
+def evaluate(
+    words: Annotated[list[str], typer.Argument(metavar="RUN [OVERRIDES]...", help=RUN_HELP, autocompletion=_records)],
+) -> None:
+    """Test a run's model under other data keys, as a new record, and train nothing. Takes -m, --yes and --force."""
+    from illposed.lab.evaluate import evaluate
+
+    evaluate(words)
 
 
 @app.command(context_settings=FOR_HYDRA)
@@ -86,18 +114,15 @@ def compare(
 @app.command()
 def rerun(
     run: Run,
-    yes: Annotated[
-        bool, typer.Option("--yes", help="Import code outside the registered methods without asking.")
-    ] = False,
+    yes: Yes = False,
     tolerance: Annotated[float | None, typer.Option(min=0, help="The relative difference that still matches.")] = None,
 ) -> None:
     """Run a record again in a scratch folder, and exit with 0 if its metrics match."""
     from illposed.lab.records.outputs import Outputs
     from illposed.lab.rerun import rerun
 
-    section, matches = rerun(
-        Outputs.from_environment().find(run), lambda question: yes or typer.confirm(question, err=True), tolerance
-    )
+    with _agreeing(yes):
+        section, matches = rerun(Outputs.from_environment().find(run), tolerance)
     print_sections([section])
     if not matches:
         raise UserError("The metrics do not match the record.")
@@ -132,18 +157,22 @@ def runs(
     filters: Annotated[list[str] | None, typer.Argument(help="KEY=VALUE, such as model.beta=0.5.")] = None,
     state: Annotated[State | None, typer.Option(help="Only runs in this state.")] = None,
     method: Annotated[str | None, typer.Option(help="Only runs of this method.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each run's config and metrics as JSON.")] = False,
 ) -> None:
     """List runs, with what differs between them and their headline metric."""
     from illposed.lab.records.outputs import Outputs
-    from illposed.lab.reports.listing import HEADER, list_runs, list_sweeps
+    from illposed.lab.reports.listing import HEADER, describe_runs, list_runs, list_sweeps
     from illposed.lab.tracking.mirror import Mirror
 
     outputs = Outputs.from_environment()
-    if rows := list_runs(outputs, filters or [], state, method):
+    rows, is_filtered = list_runs(outputs, filters or [], state, method), filters or state or method
+    if as_json:
+        print(json.dumps(describe_runs(outputs.run(row[0]) for row in rows), indent=2))
+    elif rows:
         print_table(HEADER, rows)
     else:
-        print(f"No runs {'match ' * bool(filters or state or method)}in {outputs.root}.")
-    if not (filters or state or method) and (sweeps := list_sweeps(outputs)):
+        print(f"No runs {'match ' if is_filtered else ''}in {outputs.root}.")
+    if not (is_filtered or as_json) and (sweeps := list_sweeps(outputs)):
         print()
         print_table(("id", "name", "sweep", "state", "command"), sweeps)
     Mirror(outputs).correct_statuses()
@@ -162,6 +191,7 @@ def predict(
     scale: Annotated[float | None, typer.Option(help="What a scene's stored values are multiplied by.")] = None,
     offset: Annotated[float | None, typer.Option(help="What is added to them after that.")] = None,
     floats: Annotated[bool, typer.Option("--floats", help="Write denoised images as 32-bit float TIFFs.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Apply a run's model to your files."""
     from illposed.lab.predict import predict
@@ -170,8 +200,9 @@ def predict(
 
     options = {"bands": bands, "scale": scale, "offset": offset, "floats": floats or None}
     given = {name: value for name, value in options.items() if value is not None}
-    record = (outputs := Outputs.from_environment()).find(run)
-    with at_once(), protecting(outputs, [record]):
+    outputs = Outputs.from_environment()
+    record = outputs.trained(outputs.find(run))
+    with at_once(), _agreeing(yes), protecting(outputs, [record]):
         print(predict(record, source, output, given))
 
 
@@ -185,22 +216,26 @@ def classify(
         str | None, typer.Option(help="A timm or Hugging Face name, or a run. Default: DINOv2.")
     ] = None,
     image_size: Annotated[int | None, typer.Option(min=32, max=1024, help="In pixels. Smaller is faster.")] = None,
+    yes: Yes = False,
 ) -> None:
     """Label items from a few labelled examples of each class."""
     from illposed.core.saved import Trained
     from illposed.lab.records.outputs import Outputs
     from illposed.lab.records.protection import protecting
-    from illposed.lab.registry import refuse_unmarked_own_code
+    from illposed.lab.registry import model_code
     from illposed.ptmap.classify.command import classify
 
     outputs, trained, models = Outputs.from_environment(), None, []
-    record = outputs.find(run) if run else None
+    record = outputs.trained(outputs.find(run)) if run else None
     if record:
-        _ = record.result  # refuses a run that is unfinished, or of a newer format
-        refuse_unmarked_own_code(record.model)
         trained = Trained(record.model, digests=record.provenance["data"])
         models = Outputs(record.folder.parents[1]).models()  # a run from elsewhere has its backbone beside it
-    with at_once(), protecting(outputs, [record] if record else []):
+    with (
+        at_once(),
+        _agreeing(yes),
+        protecting(outputs, [record] if record else []),
+        model_code(record.model) if record else nullcontext(),
+    ):
         print(classify(labelled, unlabelled, output, trained, backbone, image_size, models))
 
 
@@ -251,19 +286,28 @@ def clean(
     print(f"Deleted {len(deleted)} of {len(sizes)}, and freed {decimal(sum(sizes[each] for each in deleted))}.")
 
 
+def _is_from_users_code(error: BaseException) -> bool:
+    """Whether a file of the user's stands in its traceback, below our own entry point."""
+    from illposed.lab.records.user_code import is_users
+
+    files = (frame.filename for frame in traceback.extract_tb(error.__traceback__))
+    return any(Path(file).is_file() and is_users(file) for file in files)
+
+
 def main() -> None:
     hasten()
     os.environ["ILLPOSED_COMMAND"] = shlex.join(["illposed", *sys.argv[1:]])
     log_to_stderr()
     try:
-        if sys.argv[1:2] == ["run"]:  # Hydra parses these, and building Typer's commands would only delay it
-            from illposed.lab.app import run_app
+        with asking(_confirm):
+            if sys.argv[1:2] == ["run"]:  # Hydra parses these, and building Typer's commands would only delay it
+                from illposed.lab.app import run_app
 
-            run_app(sys.argv[2:])
-            sys.exit()
-        app(prog_name="illposed")
+                run_app(sys.argv[2:])
+                sys.exit()
+            app(prog_name="illposed")
     except (UserError, OSError) as error:
-        if os.environ.get("ILLPOSED_DEBUG"):
+        if os.environ.get("ILLPOSED_DEBUG") or (isinstance(error, OSError) and _is_from_users_code(error)):
             raise
         sys.exit(f"error: {error}")
     except MemoryError:

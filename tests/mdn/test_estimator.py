@@ -35,8 +35,8 @@ def test_frames_and_several_targets_keep_their_shape(lakes):
 def test_python_gets_the_recipes_that_hydra_composes():
     from hydra import compose, initialize_config_dir
 
-    from illposed.lab.config.job import instantiate
     from illposed.lab.config.overrides import plain_config
+    from illposed.lab.config.validation import instantiate
 
     for name in ("mdn/best", "mdn/xgboost", "ptmap/best", "ptmap/wrn", "n2n/best", "n2n/paper_mri"):
         with initialize_config_dir(str(CONF), version_base="1.3"):

@@ -1,2 +1,3 @@
 _target_: hydra_plugins.illposed_sweeper.IllposedSweeper
-params: null
+params: null    # overrides to sweep, by key, as with Hydra's own sweepers
+n_trials: null  # another name for search.trials

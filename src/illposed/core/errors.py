@@ -1,8 +1,11 @@
 """Mistakes that the user can mend, and the wording that helps them."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+LEAST_LIKENESS = 0.72
 
 
 class UserError(ValueError):
@@ -29,11 +32,24 @@ def listing(names: Iterable[object], most: int = 12) -> str:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or lists them all when none is near."""
-    spellings = {choice.casefold(): choice for choice in choices}
-    if nearest := difflib.get_close_matches(word.casefold(), spellings, n=1):
-        return f"Did you mean {spellings[nearest[0]]}?"
-    return f"Choose from: {listing(spellings.values(), most=30)}."
+    """A sentence that offers the choice which `word` may be a slip for, or else lists them all."""
+    choices = list(choices)
+    nearest = max(choices, key=lambda choice: _likeness(word, choice), default=None)
+    if nearest is not None and _likeness(word, nearest) >= LEAST_LIKENESS:
+        return f"Did you mean {nearest}?"
+    return f"Choose from: {listing(choices, most=30)}." if choices else ""
+
+
+def _likeness(word: str, choice: str) -> float:
+    """From 0 to 1. A shared start such as `model.` or `n2n/` does not count, or any two keys would be alike."""
+    word, choice = word.casefold(), choice.casefold()
+    starts = (word[: cut.end()] for cut in re.finditer("[./]", word))
+    shared = max((start for start in starts if choice.startswith(start)), key=len, default="")
+    word, choice = word.removeprefix(shared), choice.removeprefix(shared)
+    words = choice.split("_")
+    is_abbreviation = len(words) > 1 and word in (*words, "".join(each[:1] for each in words))  # batch, or lr
+    floor = LEAST_LIKENESS if is_abbreviation or sorted(word) == sorted(choice) else 0
+    return max(floor, difflib.SequenceMatcher(None, word, choice).ratio())
 
 
 def readable(text: str) -> str:

@@ -1,5 +1,6 @@
 """Running the user's own classes from a saved model: only after they agree, and from the model's own copy of them."""
 
+import functools
 import importlib
 import os
 import sys
@@ -8,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
+from typing import cast
 
 from illposed.core.context import set_within
 from illposed.core.errors import UserError, listing
@@ -23,8 +25,8 @@ _imported: dict[
 
 
 def asking(ask: Callable[[str], bool]) -> AbstractContextManager[None]:
-    """Within the block, `ask` gets the question whether some code may run."""
-    return set_within(_ask, ask)
+    """Within the block, `ask` gets the question whether some code may run. It gets each question once."""
+    return set_within(_ask, cast(Callable[[str], bool], functools.cache(ask)))
 
 
 def require_agreement(targets: Sequence[str], place: Path) -> None:

@@ -6,6 +6,7 @@ import functools
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from pydantic_core import core_schema
 
 from illposed.core.errors import UserError, listing, suggestion
 
+CODE_FOLDERS = "ILLPOSED_CODE_FOLDERS"  # where else to look for the user's code. A sweep's workers inherit it
 FROM_MANIFEST = {"saved": True}  # a context for validation: the code lies with a saved model, and is not looked for yet
 
 
@@ -30,8 +32,8 @@ def check_findable(target: str) -> None:
     top = target.partition(".")[0]
     if top in sys.modules or importlib.util.find_spec(top):
         return
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    folders = [str(Path.cwd()), *filter(None, os.environ.get(CODE_FOLDERS, "").split(os.pathsep))]
+    sys.path.extend(folder for folder in dict.fromkeys(folders) if folder not in sys.path)
     importlib.invalidate_caches()  # the file may have been written a moment ago, as from a notebook
     if importlib.util.find_spec(top) is None:
         raise UserError(f"{target} cannot be imported: there is no {top}.py in {Path.cwd()}, and no such package.")
@@ -84,6 +86,13 @@ class Part:
         _check_call(self.target, maker, positional, keywords)
         return maker(*positional, **keywords)
 
+    def make(self, kind: type, **defaults: Any) -> Any:
+        """Calls it, and makes sure that the result is of this kind."""
+        if not isinstance(made := self(**defaults), kind):
+            library = kind.__module__.partition(".")[0]
+            raise UserError(f"{self.target} stands where a {kind.__name__} of {library} is needed, and is none.")
+        return made
+
     def function(self) -> Callable[..., Any]:
         """For a loss or a metric: an instance of the class, or the function with its arguments bound."""
         found = locate(self.target)
@@ -93,7 +102,7 @@ class Part:
         return functools.partial(found, **keywords)
 
     def _keywords(self) -> dict[str, Any]:
-        return {key: _built(value) for key, value in self.arguments.items()}
+        return {key: built(value) for key, value in self.arguments.items()}
 
 
 class PartOr:
@@ -125,7 +134,7 @@ class PartOr:
 def targets_in(value: Any) -> Iterator[str]:
     """Every `_target_` in a config that has been dumped to dictionaries and lists."""
     if isinstance(value, Mapping):
-        if "_target_" in value:
+        if value.get("_target_") is not None:
             yield str(value["_target_"])
         value = list(value.values())
     if isinstance(value, list):
@@ -133,14 +142,14 @@ def targets_in(value: Any) -> Iterator[str]:
             yield from targets_in(each)
 
 
-def _built(value: Any) -> Any:
+def built(value: Any) -> Any:
     """An argument, with each node inside it made into its object, as Hydra's `instantiate` would."""
     if isinstance(value, list):
-        return [_built(each) for each in value]
+        return [built(each) for each in value]
     if not isinstance(value, dict):
         return value
     if "_target_" not in value:
-        return {key: _built(each) for key, each in value.items()}
+        return {key: built(each) for key, each in value.items()}
     part = Part.of(value)
     return functools.partial(locate(part.target), **part._keywords()) if value.get("_partial_") else part()
 

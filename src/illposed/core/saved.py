@@ -19,6 +19,10 @@ MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 
 
+class MisfitError(UserError):
+    """Saved weights have other names or shapes than the module that is to take them."""
+
+
 @dataclass(frozen=True)
 class Trained:
     """A saved model that a new run tests or starts from, and what is known of the data that it learnt from."""
@@ -95,6 +99,6 @@ def load_weights(module: nn.Module, folder: Path | str) -> None:
     try:
         module.load_state_dict(weights)
     except (RuntimeError, KeyError) as error:
-        raise UserError(
+        raise MisfitError(
             f"{folder / WEIGHTS} does not fit the model that {MANIFEST} describes. Restore both, or train again."
         ) from error

@@ -22,7 +22,6 @@ def predict(run: Run, source: Path, typed: str, options: dict[str, Any]) -> str:
     is_named = output == settled(typed)  # or else the user gave only the folder for it
     if is_named and not source.is_dir():  # before the model is loaded, which takes seconds
         check_outputs([output], [source])
-    _ = run.result  # refuses a run that is unfinished, or of a newer format
     predictor: Any = load_model(run.model)
     if unknown := [name for name in options if name not in inspect.signature(predictor.predict_files).parameters]:
         raise UserError(f"--{unknown[0]} does not apply to a run of {run.provenance['method']}. Leave it out.")

@@ -3,37 +3,34 @@
 import math
 import os
 import tempfile
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from illposed.core.context import set_within
 from illposed.core.errors import UserError, listing
 from illposed.core.io.places import OTHER_CACHE
+from illposed.core.own_code import require_agreement
+from illposed.core.parts import targets_in
 from illposed.lab.config.job import check
 from illposed.lab.records.identity import Identity, config_key
 from illposed.lab.records.outputs import Outputs
-from illposed.lab.records.run import Run, flatten
-from illposed.lab.registry import registered_packages
+from illposed.lab.records.run import Run
+from illposed.lab.registry import unregistered
 from illposed.lab.reports.sections import Section
 from illposed.lab.tracking.mirror import Mirror
-from illposed.lab.training.runner import Runner, Workbench
+from illposed.lab.training.runner import Runner, Workspace
 
 EXACT, LOOSE = 1e-6, 0.02
 
 
-def rerun(run: Run, allows: Callable[[str], bool], tolerance: float | None) -> tuple[Section, bool]:
+def rerun(run: Run, tolerance: float | None) -> tuple[Section, bool]:
     """The metrics side by side, and whether they match."""
     config, origin, recorded = run.config, run.provenance, run.result
-    targets = [str(value) for key, value in flatten(config).items() if key.rpartition(".")[2] == "_target_"]
-    foreign = [target for target in targets if target.partition(".")[0] not in registered_packages()]
-    if foreign and not allows(
-        f"This record imports {listing(foreign)}, which no registered method holds. Run that code?"
-    ):
-        raise UserError("Nothing was run. Pass --yes if you trust this record.")
+    config.pop("logger", None)
+    require_agreement(unregistered(targets_in(config)), run.folder)
     hardware, timed = origin["hardware"], config["trainer"]["max_time"] is not None
     config["trainer"] |= {"accelerator": hardware["device"], "precision": hardware["precision"]}
-    config["trainer"] |= {"max_steps": recorded["steps"], "max_time": None} if timed else {}
+    config["trainer"] |= {"max_steps": recorded["steps"], "max_time": None} if timed and recorded["steps"] else {}
     job = check(config, tests="test" in origin["stages"])
     job = replace(job, data=job.data.as_recorded(origin["data"]))
     identity = Identity.of(job)
@@ -48,13 +45,14 @@ def rerun(run: Run, allows: Callable[[str], bool], tolerance: float | None) -> t
     torch.set_num_threads(min(hardware["threads"], os.cpu_count() or 1))
     with tempfile.TemporaryDirectory() as scratch:
         outputs = Outputs(Path(scratch))
-        runner = Runner(job, Workbench(outputs, Mirror(outputs, enabled=False)))
+        runner = Runner(job, Workspace(outputs, Mirror(outputs, enabled=False)))
         with set_within(OTHER_CACHE, outputs.cache):
             found = runner.finish().result["metrics"]
 
     is_exact = not timed and hardware["device"] == "cpu"
     tolerance = tolerance if tolerance is not None else EXACT if is_exact else LOOSE
-    keys = list(recorded["metrics"]) if is_exact else [recorded["headline"]]
+    compared = [key for key in recorded["metrics"] if key in run.declared or key.startswith("val/")]
+    keys = compared if is_exact else [recorded["headline"]]
     pairs = {key: (recorded["metrics"][key], found.get(key, math.nan)) for key in keys}
     matches = {key: math.isclose(*pair, rel_tol=tolerance, abs_tol=1e-12) for key, pair in pairs.items()}
     rows = [
@@ -62,9 +60,10 @@ def rerun(run: Run, allows: Callable[[str], bool], tolerance: float | None) -> t
         for key, pair in pairs.items()
     ]
     notes = [f"The relative tolerance is {tolerance:g}."]
-    notes += ["A timed budget or a GPU does not repeat exactly: as many steps were run, and the headline compared."] * (
-        not is_exact
-    )
+    if not is_exact:
+        notes.append(
+            "A timed budget or a GPU does not repeat exactly: as many steps were run, and the headline compared."
+        )
     edited = [name for name, digest in identity.source.items() if origin["source"].get(name) != digest]
     if edited := [*edited, *identity.late_changes([run])]:
         notes.append(f"The code of {listing(edited)} has changed since the record was made.")

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 import yaml
 
-from illposed.lab.config.job import validate
 from illposed.lab.config.overrides import CONF
+from illposed.lab.config.validation import validate
 from illposed.lab.reports.markup import latex
 from illposed.lab.reports.sections import Section
 from illposed.lab.tables.spec import TableSpec

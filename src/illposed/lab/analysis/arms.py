@@ -1,91 +1,156 @@
-"""An arm: the runs of one config under several seeds, with their item scores."""
+"""An arm of a comparison: the runs of one config under several seeds, and each of their metrics with its noise.
+
+A metric's noise over test items comes from the first of these that there is:
+
+1. the bootstrap replicates that the run stored, as it does for metrics that illposed does not define;
+2. its item scores, resampled now through the installed method;
+3. nothing, as for a plain LightningModule. Its interval then comes from the seeds alone.
+"""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from illposed.core.errors import UserError, suggestion
+from illposed.core.io.files import read_json
 from illposed.core.io.hashing import digest_of
-from illposed.core.protocol import Method, Metric
+from illposed.core.protocol import Metric
 from illposed.lab.analysis.differences import as_overrides, differing, settings
 from illposed.lab.analysis.statistics import Resampled, resample
+from illposed.lab.plain.config import direction_of
 from illposed.lab.records.run import Run
 from illposed.lab.records.sweep import Sweep
-from illposed.lab.registry import find_method
+from illposed.lab.registry import installed_method
 
 
 @dataclass(frozen=True)
 class Measured:
-    metric: Metric
+    key: str  # such as test/psnr
+    unit: str
+    better: str | None
     resampled: Resampled
-    items: str  # a digest: equal where the test items are the same
+    items: str  # a digest, which is equal where the test items are the same
+
+    @property
+    def label(self) -> str:
+        return f"{self.key} ({self.unit})" if self.unit else self.key
+
+    @property
+    def has_items(self) -> bool:
+        return self.resampled.units > 0
 
 
 @dataclass
 class Arm:
     label: str
     runs: list[Run]
-    method: Method
-    keys: dict[str, str] = field(default_factory=dict)
+    keys: dict[str, str] = field(default_factory=dict)  # in which it differs from the other arms
 
     @cached_property
     def scores(self) -> list[pd.DataFrame]:
-        return [run.scores().sort_values("item", kind="stable") for run in self.runs]
+        return [run.scores() for run in self.runs]
 
     @cached_property
-    def metrics(self) -> dict[str, Metric]:
-        return {f"test/{metric.name}": metric for metric in self.method.metrics(list(self.scores[0]))}
+    def metrics(self) -> dict[str, dict[str, Any]]:
+        """Each with its `unit` and which way is `better`. The headline comes first."""
+        headline, declared = self.runs[0].result["headline"], self.runs[0].declared
+        return {headline: declared[headline]} | declared
 
     @property
     def trains(self) -> bool:
-        return "fit" in self.runs[0].provenance["stages"]
+        origin = self.runs[0].provenance
+        return "fit" in origin["stages"] or bool(origin.get("training") and self.runs[0].config["trainer"]["max_steps"])
+
+    @property
+    def has_groups(self) -> bool:
+        return self.runs[0].has_scores and "group" in self.scores[0]
+
+    def key_of(self, name: str) -> str | None:
+        """A metric's full name: the user may leave out `test/`. A plain module's may be any that it logged."""
+        result = self.runs[0].result
+        known = [*self.metrics, *(result["metrics"] if result.get("own_names") else ())]
+        return next((key for key in (name, f"test/{name}") if key in known), None)
 
     def values(self, key: str) -> np.ndarray:
-        return np.array([self.metrics[key](scores) for scores in self.scores])
+        """One for each seed."""
+        if metric := self._installed.get(key):
+            return np.array([metric(scores) for scores in self.scores])
+        return np.array([run.result["metrics"].get(key, np.nan) for run in self.runs])
 
-    def measure(self, key: str) -> Measured:
-        if key not in self.metrics:
-            raise UserError(f"{self.label} has no metric {key}. {suggestion(key, self.metrics)}")
-        metric = self.metrics[key]
-        scored = [scores.dropna(subset=list(metric.columns)) for scores in self.scores]
-        digests = {self._items(run, scores, metric) for run, scores in zip(self.runs, scored, strict=True)}
-        if len(digests) > 1:
+    def measure(self, name: str) -> Measured:
+        if not (key := self.key_of(name)):
+            raise UserError(f"{self.label} has no metric {name}. {suggestion(name, self.metrics)}")
+        facts = self.metrics.get(key) or {"unit": "", "better": direction_of(key)}
+        if all(key in each for each in self._stored):
+            kept = [each[key] for each in self._stored]
+        elif metric := self._installed.get(key):
+            kept = [_bootstrap(metric, scores) for scores in self.scores]
+        else:
+            seeds_alone = Resampled(self.values(key), np.empty((len(self.runs), 0)), units=0)
+            return Measured(key, facts["unit"], facts["better"], seeds_alone, self._data(of_items=False))
+        if len({each["items"] for each in kept}) > 1:
             raise UserError(f"The seeds of {self.label} were scored on different items, so they cannot be pooled.")
-        groups = scored[0]["group"].to_numpy() if "group" in scored[0] else None
-        columns = [np.ascontiguousarray(scores[list(metric.columns)].to_numpy(float).T) for scores in scored]
-        return Measured(metric, resample(metric.reduce, columns, groups), digests.pop())
+        values, replicates = (np.array([each[part] for each in kept], float) for part in ("value", "replicates"))
+        items = digest_of([kept[0]["items"], None if kept[0]["identifies_items"] else self._data(of_items=True)])
+        return Measured(key, facts["unit"], facts["better"], Resampled(values, replicates, kept[0]["units"]), items)
 
-    @staticmethod
-    def _items(run: Run, scores: pd.DataFrame, metric: Metric) -> str:
-        identifying = scores[[column for column in ("item", "group", *metric.matched_on) if column in scores]]
-        content = hashlib.sha256(pd.util.hash_pandas_object(identifying, index=False).to_numpy().tobytes()).hexdigest()
-        data = (
-            {} if metric.matched_on else {key: value for key, value in settings(run).items() if key.startswith("data.")}
-        )
-        return digest_of([content, data])
+    @cached_property
+    def _stored(self) -> list[dict[str, Any]]:
+        return [read_json(run.replicates) if run.replicates.exists() else {} for run in self.runs]
+
+    @cached_property
+    def _installed(self) -> dict[str, Metric]:
+        if not self.runs[0].has_scores or self.metrics.keys() <= self._stored[0].keys():
+            return {}
+        method = installed_method(self.runs[0].provenance["method"])
+        metrics = {f"test/{each.name}": each for each in method.metrics(list(self.scores[0]))} if method else {}
+        return {key: metric for key, metric in metrics.items() if key not in self._stored[0]}
+
+    def _data(self, of_items: bool) -> str:
+        """Pairing by item needs all data keys to agree. Without items, a batch size or the like may differ."""
+        keys = {key: value for key, value in settings(self.runs[0]).items() if key.startswith("data.")}
+        return digest_of(keys if of_items else keys["data._target_"])
 
 
-def arms_of(records: Sequence[Run | Sweep], methods: Sequence[Method] = ()) -> list[Arm]:
-    """Runs that differ in seed alone are pooled, but never across two sweeps. `methods` need not be registered."""
+def replicates_to_keep(metrics: Sequence[Metric], scores: pd.DataFrame) -> dict[str, Any]:
+    return {f"test/{metric.name}": _bootstrap(metric, scores) for metric in metrics}
+
+
+def _bootstrap(metric: Metric, scores: pd.DataFrame) -> dict[str, Any]:
+    """One run's metric on resampled items. The draws depend on the items alone, so any two runs can be paired later."""
+    scored = scores.sort_values("item", kind="stable").dropna(subset=list(metric.columns))
+    identifying = scored[[column for column in ("item", "group", *metric.matched_on) if column in scored]]
+    items = hashlib.sha256(pd.util.hash_pandas_object(identifying, index=False).to_numpy().tobytes()).hexdigest()
+    facts = {"items": items, "identifies_items": bool(metric.matched_on)}
+    if scored.empty:
+        return facts | {"value": np.nan, "replicates": [], "units": 1}
+    groups = scored["group"].to_numpy() if "group" in scored else None
+    found = resample(metric.reduce, [np.ascontiguousarray(scored[list(metric.columns)].to_numpy(float).T)], groups)
+    return facts | {"value": float(found.values[0]), "replicates": found.replicates[0].tolist(), "units": found.units}
+
+
+def arms_of(records: Sequence[Run | Sweep]) -> list[Arm]:
+    """Runs that differ in seed alone are pooled, but never across two sweeps."""
     pools: dict[tuple[str, str], list[Run]] = {}
     keys = {}
     for record in records:
         for run in record.results() if isinstance(record, Sweep) else [record]:
-            if not run.result["headline"].startswith("test/"):
+            _ = run.result  # refuses a run that is unfinished
+            if not run.is_tested:
                 raise UserError(f"Run {run.id} is a search trial, and has no test scores. Compare its search instead.")
             own = {key: value for key, value in settings(run).items() if key != "seed"}
             pool = (record.name or record.id if isinstance(record, Sweep) else "", digest_of(own))
             keys[pool] = own
             if run not in pools.setdefault(pool, []):
                 pools[pool].append(run)
-    known, arms = {method.name: method for method in methods}, []
-    for (pool, runs), differences in zip(pools.items(), differing(list(keys.values())), strict=True):
-        has_twin = sum(other[1] == pool[1] for other in pools) > 1
-        label = " ".join(filter(None, [pool[0] * has_twin, as_overrides(differences)])) or runs[0].name or runs[0].id
-        name = runs[0].provenance["method"]
-        arms.append(Arm(label, runs, known.get(name) or find_method(name), differences))
+    arms = []
+    for ((sweep, config), runs), differences in zip(pools.items(), differing(list(keys.values())), strict=True):
+        has_twin = sum(other == config for _, other in pools) > 1
+        label = " ".join(filter(None, [sweep if has_twin else "", as_overrides(differences)]))
+        arms.append(Arm(label or runs[0].name or runs[0].id, runs, differences))
     return arms

@@ -18,6 +18,7 @@ from illposed.lab.reports.sections import Bold, Section
 from illposed.lab.reports.terminal import print_sections
 
 MOST_METRICS = 16
+SEEDS_ALONE = "± is a 95 % interval over seeds alone: with no score for each item, the test set's noise is left out."
 
 
 def decimals(found: Estimate) -> int:
@@ -34,6 +35,8 @@ def with_interval(found: Estimate, sign: str = "") -> str:
 
 @dataclass(frozen=True)
 class _Line:
+    """One arm's row in the comparison of one metric."""
+
     arm: Arm
     measured: Measured
     baseline: "_Line | None"
@@ -49,7 +52,7 @@ def compare(arms: Sequence[Arm], keys: Sequence[str] = ()) -> list[Section]:
     lines: dict[str, list[_Line]] = {}
     for key in keys or dict.fromkeys(next(iter(arm.metrics)) for arm in arms):
         firsts: dict[str, _Line] = {}
-        for arm in [arm for arm in arms if key in arm.metrics] or arms:
+        for arm in [arm for arm in arms if arm.key_of(key)] or arms:
             measured = arm.measure(key)
             line = _Line(arm, measured, firsts.get(measured.items))
             firsts.setdefault(measured.items, line)
@@ -70,13 +73,13 @@ def _section(lines: list[_Line], stands: dict[int, bool]) -> Section:
             [*_own_cells(line), with_interval(line.difference, "+"), _verdict(line, stands[id(line)])]
             for line in followers
         ]
-    metric, first = lines[0].measured.metric, lines[0].arm
-    units = "groups of test items" if "group" in first.scores[0] else "test items"
-    notes = [f"± is a 95 % interval over seeds and {units}."]
+    metric, first = lines[0].measured, lines[0].arm
+    units = "groups of test items" if first.has_groups else "test items"
+    notes = [f"± is a 95 % interval over seeds and {units}." if metric.has_items else SEEDS_ALONE]
     if stands:
         notes.append(
-            "Differences are paired by item. Verdicts, but not intervals, are corrected for the number of "
-            f"comparisons, which is {len(stands)} (Holm)."
+            f"Differences are {'paired by item' if metric.has_items else 'not paired'}. Verdicts, but not "
+            f"intervals, are corrected for the number of comparisons, which is {len(stands)} (Holm)."
         )
     if len(baselines) > 1:
         notes.append("Configs whose test items differ are never paired: each is set against the baseline above it.")
@@ -85,7 +88,7 @@ def _section(lines: list[_Line], stands: dict[int, bool]) -> Section:
             "Sweep seed=0,1,2 to measure it." if any(arm.trains for arm in single) else "These models train nothing."
         )
         notes.append(f"With one seed, training noise is unmeasured. {remedy}")
-    heading = f"test/{metric.label}" + (f", {metric.better} is better" if metric.better else "")
+    heading = metric.label + (f", {metric.better} is better" if metric.better else "")
     return Section(heading, ("config", "seeds", "mean", "difference", "verdict"), rows, notes)
 
 
@@ -96,7 +99,7 @@ def _own_cells(line: _Line) -> list[str]:
 def _verdict(line: _Line, stands: bool) -> str:
     if not stands:
         return "within noise"
-    direction, better = "higher" if line.difference.value > 0 else "lower", line.measured.metric.better
+    direction, better = "higher" if line.difference.value > 0 else "lower", line.measured.better
     return Bold(direction if better is None else "better" if direction == better else "worse")
 
 
@@ -127,7 +130,8 @@ def comparison_sections(arms: Sequence[Arm], keys: Sequence[str] = ()) -> list[S
     if not arms:
         return []
     labels = caveats(arms)
-    return [*compare(arms, keys), overview(arms), *[Section("What the figures rest on", notes=labels)] * bool(labels)]
+    sections = [*compare(arms, keys), overview(arms)]
+    return [*sections, Section("What the figures rest on", notes=labels)] if labels else sections
 
 
 def publish_comparison(outputs: Outputs, references: Sequence[str], keys: Sequence[str], typed: str | None) -> None:
@@ -138,7 +142,7 @@ def publish_comparison(outputs: Outputs, references: Sequence[str], keys: Sequen
     own_page = outputs.root / "comparisons" / f"{digest_of([[run.id for run in runs], keys])}.html"
     page = destination(typed, "comparison.html", PAGE_ENDINGS) if typed else own_page
     with protecting(outputs, [*records, *runs]), writing_to([page]) if typed else nullcontext():
-        sections = comparison_sections(arms, [key if key.startswith("test/") else f"test/{key}" for key in keys])
+        sections = comparison_sections(arms, keys)
         figures = run_figures({arm.label: arm.runs[0] for arm in arms})
         write_page(page, "Comparison", [*sections, Section(command=command_line()), *figures])
     print_sections(sections)

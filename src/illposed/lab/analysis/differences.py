@@ -23,17 +23,37 @@ def settings(run: Run) -> dict[str, str]:
     names = {key: PureWindowsPath(str(flat.get(config_key(key)) or "")).name for key in origin["data"]}
     inputs = {key: f"{names[key]}#{digest[:6]}" for key, digest in origin["data"].items()}
     keys = deciding_keys(config, inputs) | {key: origin["hardware"][key] for key in ("device", "precision")}
-    keys |= {key: value.rpartition(".")[2] for key, value in keys.items() if key.endswith("_target_")}
+    for key in [key for key in keys if key.endswith("._target_")]:
+        if key in ("model._target_", "data._target_"):
+            keys[key] = str(keys[key]).rpartition(".")[2]
+        else:  # so that model.network=mine.Net stands against model.network=residual
+            keys[key.removesuffix("._target_")] = keys.pop(key)
     keys |= {f"code.{name}": digest[:6] for name, digest in origin["source"].items()}
-    return {key: spell(value) for key, value in keys.items()}
+    own = {key: spell(value) for key, value in keys.items() if not key.endswith(".manifest")}
+    if "training" not in origin:
+        return own
+    # An evaluation goes by how its model was trained, and not by its weights, so that several seeds can be pooled.
+    training = {
+        f"trained.{key}" if key.startswith("data.") else key: value for key, value in origin["training"].items()
+    }
+    return training | {key: value for key, value in own.items() if not key.startswith(("evaluate", "trainer."))}
 
 
 def differing(each: Sequence[dict[str, str]]) -> list[dict[str, str]]:
-    """For each, its keys that another has with another value. A key that only one kind of model has is no news."""
-    values: dict[str, set[str]] = {}
+    """For each run's settings, those in which another run differs.
+
+    A key that another kind of model lacks is no news. An optional key, such as a callback, is news by being there.
+    """
+    values: dict[str, set[str | None]] = {}
     for keys in each:
         for key, value in keys.items():
             values.setdefault(key, set()).add(value)
+    for key, own in values.items():
+        is_optional = key.startswith(("trainer.", "init_from")) or (
+            key.startswith("callbacks.") and key.count(".") == 1
+        )
+        if is_optional and any(key not in keys for keys in each):
+            own.add(None)
     return [{key: value for key, value in keys.items() if len(values[key]) > 1} for keys in each]
 
 

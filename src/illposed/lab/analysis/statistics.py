@@ -18,7 +18,7 @@ LEVEL = 0.95
 
 @dataclass(frozen=True)
 class Resampled:
-    """One config's metric."""
+    """One config's metric. A run with no item scores has nothing to resample: no replicates, and 0 units."""
 
     values: np.ndarray  # (seeds,), on all items
     replicates: np.ndarray  # (seeds, resamples)
@@ -68,6 +68,8 @@ def estimate(config: Resampled, baseline: Resampled | None = None) -> Estimate:
     """The mean over seeds, less the baseline's if there is one."""
     sides = [(1, config), *([(-1, baseline)] if baseline else [])]
     value = sum(sign * side.values.mean() for sign, side in sides)
+    if config.units == 0:
+        return _welch(value, [over_seeds(side.values) for _, side in sides])
     if config.units < 2:
         return Estimate(value, np.nan, 1)
     widening = config.units / (config.units - 1)  # the bootstrap divides by n, and not by n - 1
@@ -81,6 +83,14 @@ def estimate(config: Resampled, baseline: Resampled | None = None) -> Estimate:
             uncertainty += max(of_seeds**2 - interplay**2, 0) / (seeds - 1)
     variance = of_items + max(excess, 0)
     return Estimate(value, np.sqrt(variance), max(variance**2 / uncertainty, 1) if uncertainty else np.inf)
+
+
+def _welch(value: float, sides: Sequence[Estimate]) -> Estimate:
+    """For a sum of independent means, whose variances add (Welch 1947). For one mean this is Student's t."""
+    variance = sum(side.error**2 for side in sides)
+    if not variance > 0:  # one seed, or seeds that change nothing: either way, the noise is unmeasured
+        return Estimate(value, np.nan, 1)
+    return Estimate(value, np.sqrt(variance), variance**2 / sum(side.error**4 / side.degrees for side in sides))
 
 
 def holm(p_values: Sequence[float]) -> list[bool]:

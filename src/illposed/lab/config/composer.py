@@ -1,4 +1,8 @@
-"""Configs for many cells. Hydra composes each choice of groups once, and plain values are set on a copy."""
+"""Configs for the many cells of a sweep.
+
+Hydra takes a fifth of a second to compose one, which is longer than a small cell runs. So it composes each choice of
+groups once, and the plain values are set on copies. A test holds the result equal to Hydra's own.
+"""
 
 import copy
 import itertools
@@ -6,13 +10,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, OverrideType
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from illposed.core.errors import UserError
-from illposed.lab.config.overrides import plain_config, unknown_key
+from illposed.lab.config.overrides import opened, unknown_key
+from illposed.lab.records.run import flatten
 
 MOST_CELLS = 10_000
 
@@ -23,7 +29,7 @@ def check_cell_count(count: int) -> None:
 
 
 def _count(override: Override) -> int:
-    """Of the values that it sweeps. A range is counted without being listed."""
+    """How many values it sweeps. A range is counted without being listed."""
     if override.is_range_sweep():
         swept: Any = override.value()
         if not swept.step or not math.isfinite(length := (swept.stop - swept.start) / swept.step):
@@ -43,6 +49,7 @@ class Composer:
         self.loader, self.master = loader, master
         self.parser = OverridesParser.create(config_loader=loader)
         self.bases: dict[tuple[str, ...], DictConfig] = {}
+        self.hydra_nodes: dict[tuple[str, ...], DictConfig] = {}
         self.parsed: dict[str, tuple[Override, bool]] = {}
 
     def expand(self, arguments: Sequence[str]) -> tuple[list[list[str]], list[str]]:
@@ -52,10 +59,6 @@ class Composer:
         check_cell_count(math.prod({each.get_key_element(): _count(each) for each in overrides}.values()))
         for override in overrides:
             key = override.get_key_element()
-            if override.is_sweep_override() and not override.is_discrete_sweep():
-                raise UserError(
-                    f"{override.input_line} is no list of values. Search ranges with search=, and list those of a grid."
-                )
             swept = (
                 [f"{key}={value}" for value in override.sweep_string_iterator()]
                 if override.is_sweep_override()
@@ -64,14 +67,17 @@ class Composer:
             axes[key] = swept or [str(override.input_line)]
         cells = [list(cell) for cell in itertools.product(*axes.values())]
         return cells, [
-            " ".join(line for line, axis in zip(cell, axes.values(), strict=True) if len(axis) > 1) for cell in cells
+            " ".join(line.lstrip("+") for line, axis in zip(cell, axes.values(), strict=True) if len(axis) > 1)
+            for cell in cells
         ]
 
     def compose(self, lines: Sequence[str]) -> DictConfig:
         """Unresolved, so that values set later still reach what refers to them."""
+        lines = opened(lines)
         structural = tuple(line for line in lines if self._parse(line)[1])
         if structural not in self.bases:
             whole = self.loader.load_sweep_config(self.master, list(structural))
+            self.hydra_nodes[structural] = OmegaConf.masked_copy(whole, ["hydra"])
             self.bases[structural] = OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
         config = copy.deepcopy(self.bases[structural])
         OmegaConf.set_struct(config, True)
@@ -83,23 +89,28 @@ class Composer:
                     OmegaConf.update(config, override.key_or_group, override.value(), force_add=adds)
                 except OmegaConfBaseException:
                     raise UnknownKeyError(line, unknown_key(override.key_or_group, config)) from None
+        _resolve_hydra_keys(config, self.hydra_nodes[structural])
         return config
 
-    def resolve(self, lines: Sequence[str]) -> dict[str, Any]:
-        return plain_config(self.compose(lines))
+    def is_group(self, key: str) -> bool:
+        return "." not in key and bool(self.loader.get_group_options(key, None))
 
     def _parse(self, line: str) -> tuple[Override, bool]:
-        """And whether it chooses a group or deletes a key, which only Hydra can do."""
+        """The override, and whether it chooses a group or deletes a key, which only Hydra can do."""
         if line not in self.parsed:
             override = self.parser.parse_override(line)
             if override.is_sweep_override():
                 raise UserError(
                     f"{line} lists several values where one is needed. Quote it if the comma is part of the value."
                 )
-            is_group = (
-                bool(self.loader.get_group_options(override.key_or_group, None))
-                if "." not in override.key_or_group
-                else False
-            )
-            self.parsed[line] = override, is_group or override.is_delete()
+            self.parsed[line] = override, self.is_group(override.key_or_group) or override.is_delete()
         return self.parsed[line]
+
+
+def _resolve_hydra_keys(config: DictConfig, hydra_node: DictConfig) -> None:
+    """Values such as ${hydra:runtime.choices.model}, which differ from cell to cell, are looked up here and now."""
+    raw = flatten(OmegaConf.to_container(config))  # type: ignore[arg-type]
+    if keys := [key for key, value in raw.items() if isinstance(value, str) and "${hydra:" in value]:
+        HydraConfig.instance().set_config(copy.deepcopy(hydra_node))
+        for key in keys:
+            OmegaConf.update(config, key, OmegaConf.select(config, key))

@@ -3,7 +3,6 @@
 import logging
 import os
 import shutil
-import time
 
 from illposed.core.io.files import read_json
 from illposed.core.io.hashing import digest_of, file_digest
@@ -13,10 +12,6 @@ from illposed.lab.records.run import Record, Run
 log = logging.getLogger(__name__)
 SINCE = "ILLPOSED_FORCE_SINCE"  # when the forced command began; in the environment, so workers inherit it
 FOLDER = "forced"
-
-
-def set_force(is_forced: bool) -> None:
-    os.environ[SINCE] = repr(time.time()) if is_forced else ""
 
 
 def is_forced(record: Record) -> bool:

@@ -1,5 +1,7 @@
 """A run's id: a hash of everything that decides its result, and of nothing else."""
 
+import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -9,33 +11,43 @@ from typing import Any, NamedTuple, Self
 from illposed.core.errors import ChangedError
 from illposed.core.io.files import visible_files
 from illposed.core.io.hashing import Version, confirm_unchanged, content_digest, digest_of, digests_by_name
+from illposed.core.io.places import located, real
+from illposed.core.own_code import CODE
+from illposed.core.parts import targets_in
 from illposed.core.protocol import Schema
+from illposed.core.saved import MANIFEST, WEIGHTS
 from illposed.lab.config.job import Job, Placement
 from illposed.lab.records.outputs import Outputs
 from illposed.lab.records.run import Run, flatten
-from illposed.lab.records.source import Source
+from illposed.lab.records.source import Source, place_of
 
 # The device and the precision count only as chosen, and a trained model's default budgets through the budget in force.
 IGNORED = {"name", "tracking.enabled", "tracking.experiment"}
 IGNORED |= {"trainer.accelerator", "trainer.precision", "trainer.enable_progress_bar", "trainer.detect_anomaly"}
+IGNORED |= {"trainer.enable_model_summary", "trainer.default_root_dir"}
+OUTSIDE_DATA = ("model.", "callbacks.", "metrics.", "init_from", "evaluate")
 DEFAULT_BUDGETS = {"model.steps", "model.embedded_steps"}
+FOLDER_KEY = re.compile("path|dir|root|folder|data|images")
+OUTPUT_KEY = re.compile(r"[._](out|output|save|log|cache|checkpoint|tmp)s?(_[a-z]+)?$")
 
 
 def config_key(input_key: str) -> str:
-    """The data's inputs go by their own keys, and the model's by their full ones."""
-    return input_key if input_key.startswith("model.") else f"data.{input_key}"
+    """The config's key for an input. Those of the data are recorded without the `data.` in front."""
+    return input_key if input_key.startswith(OUTSIDE_DATA) else f"data.{input_key}"
 
 
 def deciding_keys(config: dict[str, Any], digests: dict[str, str]) -> dict[str, Any]:
     """The flat config, with each input's digest in place of its path."""
     keys = flatten(config) | {config_key(key): digest for key, digest in digests.items()}
     lists = {config_key(key).partition("[")[0] for key in digests if "[" in key}
-    has_budget = keys.get("trainer.max_steps") or keys.get("trainer.max_time")
-    ignored = IGNORED | lists | (DEFAULT_BUDGETS if has_budget else set())
-    return {key: value for key, value in keys.items() if key not in ignored}
+    has_budget = any(keys.get(f"trainer.max_{unit}") for unit in ("steps", "time", "epochs"))
+    ignored = IGNORED | lists | (DEFAULT_BUDGETS if has_budget and not config.get("lightning") else set())
+    return {key: value for key, value in keys.items() if key not in ignored and not key.startswith("logger.")}
 
 
 class Input(NamedTuple):
+    """A file or a folder that a run reads, with each file as it was when it was hashed."""
+
     place: Path
     versions: list[Version]
 
@@ -46,15 +58,22 @@ class Input(NamedTuple):
 
 @dataclass(frozen=True)
 class Identity:
+    """What a job's id is made from: its config, the content of its inputs, and its code."""
+
     job: Job
     inputs: dict[str, Input]
     code: Source
 
     @classmethod
     def of(cls, job: Job) -> Self:
-        named = [target.rpartition(".")[0] for target in job.targets.values()]
-        defining = [schema.__module__ for schema in (*_schemas(job.model), *_schemas(job.data))]
-        return cls(job, _inputs(job), Source.of([*named, *defining]))
+        # A model that is evaluated runs from the copy of its code that is among the inputs.
+        config = job.resolved() | {"logger": None} | ({"model": None} if job.evaluates else {})
+        targets = {key: target for key, target in job.targets.items() if config[key.partition(".")[0]]}
+        named = [target.rpartition(".")[0] for target in targets.values()]
+        of_model = [each for each in _schemas(job.model) if not job.evaluates or place_of(each.__module__)]
+        defining = [schema.__module__ for schema in (*of_model, *_schemas(job.data))]
+        parts = [target for target in targets_in(config) if target not in targets.values()]
+        return cls(job, _inputs(job) | _named_in_arguments(job), Source.of([*named, *defining], parts))
 
     @cached_property
     def data(self) -> dict[str, str]:
@@ -78,9 +97,10 @@ class Identity:
         return digest_of([self.keys, self.job.stages, asdict(placement), self.source])
 
     def run_in(self, outputs: Outputs, placement: Placement) -> Run:
-        """A module that is imported by a computed name is known only once it has run, and so from the record.
+        """The folder that this job's run has, or will have.
 
-        If one has changed since, the id is hashed again with its new digest. The old code still finds the old run.
+        A module that the user imports by a computed name cannot be in the id: it is known only once it has run, and so
+        from the record. If one has changed since, the id is hashed again with its new digest.
         """
         run = outputs.run(self.id_on(placement))
         while run.exists and (changes := self.late_changes([run])):
@@ -94,10 +114,9 @@ class Identity:
         return {name: digest for each in recorded for name, digest in self.code.late_changes(each).items()}
 
     def confirm_inputs(self) -> None:
-        """That no input was touched since it was hashed, and that no file has joined or left one."""
+        """Makes sure that no input was touched since it was hashed, and that no file has joined or left one."""
         confirm_unchanged(version for each in self.inputs.values() for version in each.versions)
-        if (now := _inputs(self.job)) != self.inputs:
-            key = next(key for key in now | self.inputs if now.get(key) != self.inputs.get(key))
+        if key := next((key for key, now in _inputs(self.job).items() if now != self.inputs.get(key)), None):
             raise ChangedError(
                 f"The files of {config_key(key)} changed while in use, so no result was stored. Run it again."
             )
@@ -107,7 +126,40 @@ def _inputs(job: Job) -> dict[str, Input]:
     files = {key: (path, job.data.files(path)) for key, path in job.data.inputs().items()}
     nested = {key: path for name, value in job.data for key, path in _paths(value, name) if key != name}
     files |= {key: (path, visible_files(path)) for key, path in (nested | dict(_paths(job.model, "model"))).items()}
+    for key, earlier in (("init_from", job.init_from), ("evaluate", job.evaluates)):
+        if earlier:
+            weights, manifest, code = (earlier.folder / name for name in (WEIGHTS, MANIFEST, CODE))
+            files |= {key: (weights, [weights])} if weights.exists() else {}
+            files[f"{key}.manifest"] = manifest, [manifest]
+            files |= {f"{key}.code": (code, visible_files(code))} if code.exists() and key == "evaluate" else {}
     return {key: Input(path, list(map(Version.of, own))) for key, (path, own) in files.items()}
+
+
+def _named_in_arguments(job: Job) -> dict[str, Input]:
+    """The files and folders that are given to the user's own classes. With no schema, only their being there tells."""
+    config = job.resolved()
+    nodes = {} if job.evaluates else {"model": config["model"]}
+    keys = flatten(nodes | {key: config.get(key, {}) for key in ("data", "metrics")})
+    parts = [key.removesuffix("_target_") for key in keys if key.endswith("._target_")]
+    parts = [prefix for prefix in parts if prefix[:-1] not in job.targets]
+    found = {}
+    for key, value in keys.items():
+        for suffix, text in (
+            {f"[{at}]": each for at, each in enumerate(value)} if isinstance(value, list) else {"": value}
+        ).items():
+            if key.startswith(tuple(parts)) and not key.endswith("_target_") and (path := _existing_input(key, text)):
+                found[key.removeprefix("data.") + suffix] = Input(path, list(map(Version.of, visible_files(path))))
+    return found
+
+
+def _existing_input(key: str, text: Any) -> Path | None:
+    """A bare word such as `train` is taken for a folder only under a key that says so. Outputs are no input."""
+    if not isinstance(text, str) or not text or OUTPUT_KEY.search(key) or not os.path.exists(path := located(text)):  # noqa: PTH110
+        return None
+    if path.is_file():
+        return path
+    is_meant = "/" in text or os.sep in text or FOLDER_KEY.search(key.rpartition(".")[2])
+    return path if path.is_dir() and is_meant and not real(Path.cwd()).is_relative_to(real(path)) else None
 
 
 def _paths(value: Any, key: str) -> Iterator[tuple[str, Path]]:

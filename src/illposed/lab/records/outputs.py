@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from filelock import FileLock, Timeout
 
+from illposed.core.context import set_within
 from illposed.core.errors import UserError, listing, suggestion
 from illposed.core.io.places import located, outputs_root
 from illposed.core.saved import use_catalogue
@@ -17,6 +19,19 @@ from illposed.lab.records.sweep import Sweep
 
 log = logging.getLogger(__name__)
 SHORTEST_ID = 4  # characters. A shorter word is more likely the name of something else
+_results: ContextVar[list[Record] | None] = ContextVar("results", default=None)
+
+
+@contextmanager
+def collecting() -> Iterator[list[Record]]:
+    """The records that are announced within the block. Hydra drops what a task or a sweeper returns."""
+    with set_within(_results, records := list[Record]()):
+        yield records
+
+
+def announce_record(record: Record) -> None:
+    if (records := _results.get()) is not None:
+        records.append(record)
 
 
 @dataclass(frozen=True)
@@ -83,11 +98,23 @@ class Outputs:
         """A sweep with one result, such as a search, stands for that run."""
         found = self.find_either(reference)
         runs = found.results() if isinstance(found, Sweep) else [found]
+        if runs and isinstance(found, Sweep) and found.provenance["kind"] == "search":
+            return runs[0]  # its best config, under the seed that was tuned
         if len(runs) != 1:
             raise UserError(
                 f"{reference} is a sweep of {len(runs)} finished runs. Name one: {listing(run.id for run in runs)}."
             )
         return runs[0]
+
+    def trained(self, run: Run) -> Run:
+        """The finished run that holds the model: this one or, if this is an evaluation, the one that it tested."""
+        _ = run.result  # refuses a run that is unfinished, or of a newer format
+        if not (reference := run.config.get("evaluate")):
+            return run
+        beside = Run(run.folder.with_name(Path(reference).name))
+        tested = beside if beside.exists else self.find(reference)
+        _ = tested.result
+        return tested
 
     def find_either(self, reference: str) -> Run | Sweep:
         """A name that was given several times stands for the last record that got it."""

@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -16,11 +17,15 @@ from typing import Any
 
 from illposed.core.io.files import replacing, write_json
 from illposed.core.io.places import PACKAGE
+from illposed.core.own_code import CODE
+from illposed.core.parts import targets_in
+from illposed.lab.analysis.differences import settings
 from illposed.lab.config.job import Placement
 from illposed.lab.records.identity import Identity
 from illposed.lab.records.run import Record, Run
 from illposed.lab.records.source import content_of, source_digest
 from illposed.lab.records.user_code import loaded_modules
+from illposed.lab.registry import unregistered
 from illposed.lab.training.hardware import Machine
 
 LIBRARIES = ("illposed", "torch", "pytorch-lightning", "numpy", "pandas", "timm", "hydra-core", "optuna", "mlflow")
@@ -51,6 +56,7 @@ def provenance(run: Run, identity: Identity, machine: Machine, placement: Placem
         "data": identity.data,
         "source": identity.source,
         "hardware": machine.describe() | asdict(placement),
+        **({"training": settings(tested.run)} if (tested := identity.job.evaluates) and tested.run else {}),
     }
 
 
@@ -67,6 +73,12 @@ def keep_source(run: Run, identity: Identity) -> None:
         facts["late_source"] = facts.get("late_source", {}) | found
         facts["project"] = _project(identity.code.root, (*identity.code.own_files.values(), *late.values()))
         write_json(run.folder / "provenance.json", facts)
+
+
+def keep_model_code(run: Run, identity: Identity) -> None:
+    """A model of the user's own classes takes their code along, since MLflow serves its folder without the record."""
+    if (run.folder / "source").is_dir() and unregistered(targets_in(identity.job.resolved()["model"])):
+        shutil.copytree(run.folder / "source", run.model / CODE, dirs_exist_ok=True)
 
 
 @functools.cache

@@ -80,7 +80,7 @@ class Record:
 
     @property
     def state(self) -> State:
-        """A killed process cannot say so, but it does let go of its lock."""
+        """A killed process cannot record that it was interrupted. Its lock is free, though, and that tells."""
         if self.is_finished:
             return "finished"
         if self.status["state"] == "failed":
@@ -97,6 +97,11 @@ class Run(Record):
     def saved_at(self) -> float:
         """When the checkpoint was written, or 0."""
         return self.checkpoint.stat().st_mtime if self.checkpoint.exists() else 0
+
+    @property
+    def replicates(self) -> Path:
+        """Bootstrap replicates of the metrics whose code `compare` may not have."""
+        return self.folder / "replicates.json"
 
     @property
     def model(self) -> Path:
@@ -129,6 +134,32 @@ class Run(Record):
             kinds.setdefault(note, next((kind for pattern, kind in wordings.items() if re.match(pattern, note)), None))
         return [Caveat(kinds[note], note) for note in result["notes"] if kinds[note]]
 
+    @property
+    def headline(self) -> float:
+        result = self.result
+        return result["metrics"][result["headline"]]
+
+    @property
+    def is_tested(self) -> bool:
+        """A search trial is not."""
+        return "test" in self.provenance["stages"]
+
+    @property
+    def declared(self) -> dict[str, dict[str, Any]]:
+        """The metrics of its last stage by their full names, each with its `unit` and which way is `better`."""
+        result = self.result
+        prefix = "" if result.get("own_names") else result["headline"].partition("/")[0] + "/"
+        return {prefix + name: facts for name, facts in result["declared"].items()}
+
+    @property
+    def watched(self) -> str:
+        """The name of its headline metric on validation data."""
+        return watched_key(self.result)
+
+    @property
+    def has_scores(self) -> bool:
+        return (self.folder / "scores.parquet").exists()
+
     def scores(self) -> "pd.DataFrame":
         import pandas as pd
 
@@ -156,6 +187,10 @@ class Run(Record):
     def finish(self, result: dict[str, Any]) -> None:
         self.set_status("finished")
         write_json(self.folder / "result.json", {"format": FORMAT, **result})
+
+
+def watched_key(result: dict[str, Any]) -> str:
+    return result.get("watched") or result["headline"].replace("test/", "val/", 1)
 
 
 def is_held(lock_file: Path) -> bool:

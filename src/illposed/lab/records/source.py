@@ -6,7 +6,7 @@ import marshal
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -21,7 +21,12 @@ from illposed.core.io.places import PACKAGE
 from illposed.lab.records.syntax import analyse
 from illposed.lab.records.user_code import file_of, is_users, loaded_modules, modules_behind
 
-SHARED = ("illposed.core", "illposed.lab.config.job", "illposed.lab.training")  # they compute every run
+SHARED = (
+    "illposed.core",
+    "illposed.lab.config.job",
+    "illposed.lab.plain",
+    "illposed.lab.training",
+)  # they compute every run
 # Signs that code may reach a module by a name that no import statement shows.
 IMPORTS_BY_NAME = re.compile(
     rb"importlib|__import__|sys\.modules|runpy|pkgutil|pydoc|hydra|pickle|dill|joblib|\.load\(|(?<!\.)\b(exec|eval)\("
@@ -77,6 +82,20 @@ def content_of(file: Path) -> bytes:
     return _contents[file]
 
 
+def forget_edited_modules() -> None:
+    """For a notebook, whose process lives on. If a file of the user's was edited, all are imported afresh."""
+    own = [file for file in _contents if is_users(str(file))]
+    if any(not file.exists() or _read(file) != _contents[file] for file in own):
+        for file, name in loaded_modules().items():
+            if file in _followed:
+                del sys.modules[name]
+                Path(importlib.util.cache_from_source(str(file))).unlink(missing_ok=True)
+        for file in own:
+            del _contents[file]
+        _executed.difference_update(own)
+        importlib.invalidate_caches()
+
+
 def place_of(name: str) -> Path | None:
     """The folder or the file of one of our own packages or modules."""
     package, *parts = name.split(".")
@@ -100,15 +119,19 @@ def _files_in(place: Path) -> list[Path]:
 
 @dataclass(frozen=True)
 class Source:
+    """The code behind one job."""
+
     places: dict[str, Path]  # by the name of a package or a module
     digests: dict[str, str]
     root: Path | None  # the folder from which the user's code is imported, if there is any
 
     @classmethod
-    def of(cls, modules: Iterable[str]) -> Self:
+    def of(cls, modules: Iterable[str], parts: Sequence[str] = ()) -> Self:
+        """`modules` define schemas, and have been imported. `parts` are import paths, which need not have been."""
         modules = list(dict.fromkeys(modules))
-        own, ours = _follow([name for name in modules if not place_of(name)])
-        places = {name: place for name in map(_unit, (*SHARED, *modules, *ours)) if (place := place_of(name))}
+        own, ours = _follow([name for name in modules if not place_of(name)], parts)
+        units = [unit for unit in map(_unit, (*modules, *ours, *parts)) if not unit.startswith(SHARED)]
+        places = {name: place for name in (*SHARED, *units) if (place := place_of(name))}
         places = {name: place for name, place in places.items() if place.exists()} | own
         _followed.update(own.values())
         root = next((file.parents[_copy_name(name, file).count("/")] for name, file in own.items()), None)
@@ -156,10 +179,14 @@ def _copy_name(module: str, file: Path) -> str:
     return "/".join([*folders, file.name])
 
 
-def _follow(modules: list[str]) -> tuple[dict[str, Path], set[str]]:
-    """Those modules of the user's with all of theirs that they import, and the names that they import from us."""
+def _follow(modules: list[str], parts: Sequence[str]) -> tuple[dict[str, Path], set[str]]:
+    """The user's modules that these lead to, by following imports; and the names that they import from illposed."""
     packages, found, ours = frozenset(name.partition(".")[0] for name in modules), dict[str, Path](), set[str]()
-    waiting = []
+    waiting: list[tuple[str, Path]] = []
+    for part in parts:
+        if part.startswith("__main__."):
+            raise UserError(f"{part} is in no module, so no record could hold its code. Save it in a file of its own.")
+        waiting += [] if place_of(_unit(part)) else modules_behind(part, packages)
     for name in modules:
         if not (file := getattr(module := sys.modules[name], "__file__", None)):
             raise UserError(f"The module {name} has no file, so no record could hold its code. Save it in one.")

@@ -37,6 +37,9 @@ class Sweep(Record):
         """A file each, so that workers on many nodes never write to the same one."""
         write_json(self.folder / "members" / f"{member.key}.json", asdict(member))
 
+    def remove(self, member: Member) -> None:
+        (self.folder / "members" / f"{member.key}.json").unlink()
+
     def member(self, key: str) -> Member | None:
         file = self.folder / "members" / f"{key}.json"
         return Member(**read_json(file)) if file.exists() else None
@@ -59,7 +62,9 @@ class Sweep(Record):
         return list(dict.fromkeys(run for member in self.members() if (run := self.run_of(member))))
 
     def results(self) -> list[Run]:
-        """Those with test scores: a grid's finished cells, or a search's best config."""
+        """Those with test scores: a grid's finished cells, or a search's best config under each of its seeds."""
         is_search = self.provenance["kind"] == "search"
-        runs = (self.finished_run_of(member) for member in self.members() if member.key == BEST or not is_search)
+        runs = (
+            self.finished_run_of(member) for member in self.members() if member.key.startswith(BEST) or not is_search
+        )
         return list(dict.fromkeys(run for run in runs if run))

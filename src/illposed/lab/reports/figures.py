@@ -6,23 +6,27 @@ from typing import Any
 from illposed.core.io.files import replacing
 from illposed.core.plotting import BLUE, ORANGE, panels, plain
 from illposed.core.protocol import Figures
-from illposed.lab.records.run import Run
+from illposed.lab.records.run import POINT_KEYS, Run, watched_key
+
+MOST_PANELS = 4
 
 
 def training_figures(run: Run, result: dict[str, Any]) -> Figures:
-    points, name = run.curves(), result["headline"].partition("/")[2]
-    curves = {key: [point for point in points if key in point] for key in ("train/loss", f"val/{name}")}
-    curves = {key: curve for key, curve in curves.items() if len(curve) > 1}
+    """The training loss and the headline metric on validation data, and then whatever else was logged."""
+    points, watched = run.curves(), watched_key(result)
+    declared = {f"val/{name}": facts["unit"] for name, facts in result["declared"].items()}
+    others = (key for point in points for key in point if key not in (*POINT_KEYS, *declared))
+    curves = {
+        key: [point for point in points if key in point] for key in dict.fromkeys(("train/loss", watched, *others))
+    }
+    curves = dict([(key, curve) for key, curve in curves.items() if len(curve) > 1][:MOST_PANELS])
     if not curves:
         return {}
     figure, (axes,) = panels(1, len(curves), size=(4.2, 3.0))
     for panel, (key, curve) in zip(axes, curves.items(), strict=True):
-        is_loss = key == "train/loss"
-        style = {"color": BLUE} if is_loss else {"color": ORANGE, "marker": "o"}
+        style = {"color": ORANGE, "marker": "o"} if key == watched else {"color": BLUE}
         panel.plot([point["seconds"] for point in curve], [point[key] for point in curve], **style)
-        panel.set(
-            title=plain(key), xlabel="seconds of training", ylabel="" if is_loss else result["declared"][name]["unit"]
-        )
+        panel.set(title=plain(key), xlabel="seconds of training", ylabel=declared.get(key, ""))
     return {"training": figure}
 
 

@@ -1,8 +1,8 @@
 """`illposed runs`."""
 
 import logging
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -25,7 +25,24 @@ class _Described(NamedTuple):
     outcome: str
 
 
+def describe_runs(runs: Iterable[Run]) -> list[dict[str, Any]]:
+    """For `illposed runs --json`, and for data frames. A record that cannot be read is named and left out."""
+    described = []
+    for run in runs:
+        try:
+            result = run.result if run.is_finished else {}
+            facts = {"id": run.id, "name": run.name, "names": list(run.names), "method": run.provenance["method"]}
+            facts |= {"state": run.state, "folder": str(run.folder), "headline": result.get("headline")}
+            described.append(
+                facts | {"metrics": result.get("metrics", {}), "notes": result.get("notes", []), "config": run.config}
+            )
+        except UserError as error:
+            log.warning("%s", error)
+    return described
+
+
 def list_runs(outputs: Outputs, filters: Sequence[str], state: str | None, method: str | None) -> list[list[str]]:
+    """The rows of `illposed runs`, under `HEADER`."""
     described = []
     for run in outputs.runs():
         try:

@@ -26,7 +26,7 @@ def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
 
 def run_section(run: Run) -> Section:
     result, origin = run.result, run.provenance
-    rows = [(key, Bold(value) if key == result["headline"] else value) for key, value in shown_metrics(result).items()]
+    rows = [(key, Bold(value) if key == result["headline"] else value) for key, value in shown_metrics(run).items()]
     seconds, hardware = result["seconds"], origin["hardware"]
     trained = f"Trained for {seconds['fit']:.0f} s and tested" if result["steps"] else "Tested"
     device = hardware["gpu"] if hardware["device"] == "cuda" else hardware["device"]

@@ -1,7 +1,6 @@
 """The few lines that end a run."""
 
-from typing import Any
-
+from illposed.lab.plain.config import direction_of
 from illposed.lab.records.run import Point, Run
 
 MOST_METRICS = 40
@@ -12,16 +11,15 @@ def show(value: float, unit: str = "") -> str:
     return f"{value:.2f} {unit}" if unit else f"{value:.4g}"
 
 
-def shown_metrics(result: dict[str, Any]) -> dict[str, str]:
-    """Those of the last stage."""
-    stage = result["headline"].partition("/")[0]
-    keys = {f"{stage}/{name}": declared["unit"] for name, declared in result["declared"].items()}
-    return {key: show(result["metrics"][key], unit) for key, unit in keys.items() if key in result["metrics"]}
+def shown_metrics(run: Run) -> dict[str, str]:
+    """The metrics of its last stage, as text."""
+    metrics = run.result["metrics"]
+    return {key: show(metrics[key], facts["unit"]) for key, facts in run.declared.items() if key in metrics}
 
 
 def headline(run: Run) -> str:
-    result = run.result
-    return f"{result['headline']} {shown_metrics(result)[result['headline']]}"
+    key = run.result["headline"]
+    return f"{key} {shown_metrics(run)[key]}"
 
 
 def still_improving(points: list[Point], key: str, better: str) -> bool | None:
@@ -35,27 +33,37 @@ def still_improving(points: list[Point], key: str, better: str) -> bool | None:
 
 def verdict(run: Run) -> str | None:
     result = run.result
-    if not result["steps"]:
+    if not result["steps"] or result.get("stopped_early"):
         return None
-    name = result["headline"].partition("/")[2]
-    improving = still_improving(run.curves(), f"val/{name}", result["declared"][name]["better"])
+    better = direction_of(run.watched) if result.get("own_names") else run.declared[result["headline"]]["better"]
+    if better is None:
+        return None
+    improving = still_improving(run.curves(), run.watched, better)
     if improving is None:
         return "There was too little validation to tell whether the model was still improving."
     if not improving:
         return "Validation had stopped improving."
+    if result.get("own_names"):
+        return "Validation was still improving: a longer budget may do better."
     return f"Validation was still improving: trainer.max_steps={3 * result['steps']} may do better."
 
 
 def summary(run: Run, computed: bool, predict_arguments: str | None) -> str:
     result = run.result
     seconds = result["seconds"]
-    trained = f"{result['steps']:,} steps in {seconds['fit']:.1f} s, " if result["steps"] else ""
+    trained = (
+        f"{result['steps']:,} step{'s' if result['steps'] > 1 else ''} in {seconds['fit']:.1f} s, "
+        if result["steps"]
+        else ""
+    )
     state = "finished" if computed else "was already finished"
     lines = [f"Run {run.id} {state}: {trained}tested in {seconds['test']:.1f} s."]
     lines += [] if computed else result["notes"]
-    metrics = shown_metrics(result)
+    metrics = shown_metrics(run)
     lines += [f"  {key:<{max(map(len, metrics))}}  {value}" for key, value in list(metrics.items())[:MOST_METRICS]]
-    lines += ["  and more, in result.json"] * (len(metrics) > MOST_METRICS)
+    if len(metrics) > MOST_METRICS:
+        lines.append("  and more, in result.json")
     lines += filter(None, [verdict(run)])
-    next_command = f"predict {run.id} {predict_arguments}" if predict_arguments else f"report {run.id} -o report.html"
+    can_predict = predict_arguments and run.model.exists()
+    next_command = f"predict {run.id} {predict_arguments}" if can_predict else f"report {run.id} -o report.html"
     return "\n".join([*lines, f"Next: illposed {next_command}"])

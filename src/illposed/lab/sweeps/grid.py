@@ -4,47 +4,53 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from illposed.core.errors import ChangedError, UserError
 from illposed.core.io.hashing import digest_of
-from illposed.core.protocol import Method
 from illposed.lab.analysis.arms import arms_of
 from illposed.lab.analysis.comparison import comparison_sections
 from illposed.lab.config.job import check
 from illposed.lab.records.identity import Identity
+from illposed.lab.records.outputs import announce_record
 from illposed.lab.records.run import Run
 from illposed.lab.records.sweep import Member, Sweep
 from illposed.lab.reports.page import run_figures, write_page
 from illposed.lab.reports.sections import Section
 from illposed.lab.reports.summary import headline
 from illposed.lab.reports.terminal import print_sections
+from illposed.lab.sweeps.events import JobEvents
 from illposed.lab.sweeps.launching import Launcher
-from illposed.lab.training.runner import Runner, Workbench, cause_of, keep_traceback
+from illposed.lab.training.runner import Runner, Workspace, adopt, cause_of, keep_traceback
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One run of a grid, as a piece of work that can be sent to another process."""
+
     sweep: Sweep
     member: Member
     config: dict[str, Any]
     inputs: dict[str, str]  # their digests when the sweep began
+    events: JobEvents
 
-    def __call__(self, bench: Workbench) -> None:
+    def __call__(self, workspace: Workspace) -> None:
         def started(run: Run) -> None:
             self.sweep.add(replace(self.member, run=run.id))
 
         runner = None
         self.sweep.traceback_of(self.member.key).unlink(missing_ok=True)
         try:
-            runner = Runner(check(self.config), bench)
+            runner = Runner(check(self.config), workspace)
             if runner.identity.data != self.inputs:
                 raise ChangedError(
                     "Its data changed after the sweep began, so it could not stand beside the other cells."
                 )
-            run = runner.finish(on_start=started)
+            number = int(self.member.key) if self.member.key.isdecimal() else 0
+            run = self.events.around(partial(runner.finish, started), self.config, number, self.member.label.split())
         except Exception as error:
             keep_traceback(file := self.sweep.traceback_of(self.member.key), error)
             where = "" if isinstance(error, UserError) else f" Its traceback is in {file}"
@@ -58,8 +64,8 @@ class Cell:
 @contextmanager
 def computed_grid(
     launcher: Launcher, configs: Sequence[dict[str, Any]], labels: Sequence[str], kind: str, name: str | None
-) -> Iterator[tuple[Sweep, list[Method]]]:
-    """Yields the sweep and its methods to be reported on, and then raises if a cell failed."""
+) -> Iterator[Sweep]:
+    """Yields the sweep to be reported on, and then raises if a cell failed."""
     plans = [_plan(config, launcher) for config in configs]
     valid = [plan for plan in plans if isinstance(plan, Identity)]
     if not valid:
@@ -75,16 +81,17 @@ def computed_grid(
             if isinstance(plan, str):
                 member = replace(member, cause=plan)
             elif run := launcher.finished_run(plan, sweep, member.key):
-                run.add_name(plan.job.name)
+                adopt(run, plan.job)
+                launcher.events.around(partial(Run, run.folder), config, number, label.split())
                 member = replace(member, run=run.id)
             else:
                 if not launcher.is_local:
                     plan.job.data.fetch()
-                pending.append(Cell(sweep, member, config, plan.data))
+                pending.append(Cell(sweep, member, config, plan.data, launcher.events))
             sweep.add(member)
         log.info("Sweep %s: %d cells, %d already finished.", sweep.id, len(configs), len(valid) - len(pending))
         launcher.launch(sweep, pending)
-        yield sweep, [plan.job.method for plan in valid]
+        yield sweep
         if failed := failures(sweep).rows:
             raise UserError(
                 f"{len(failed)} of {len(configs)} cells failed. Repeat the command to try those alone again."
@@ -92,7 +99,7 @@ def computed_grid(
 
 
 def _plan(config: dict[str, Any], launcher: Launcher) -> Identity | str:
-    """Or the reason why the cell cannot run."""
+    """A cell's identity, or the reason why it cannot run."""
     try:
         launcher.placement(job := check(config))
         return Identity.of(job)
@@ -112,12 +119,13 @@ def run_grid(launcher: Launcher, configs: Sequence[dict[str, Any]], labels: Sequ
     names = {config["name"] for config in configs}
     name = str(names.pop()) if len(names) == 1 and None not in names else None
     configs = [config | {"name": None} for config in configs] if name else configs  # a shared name is the sweep's
-    with computed_grid(launcher, configs, labels, "grid", name) as (sweep, methods):
-        arms, failed = arms_of([sweep], methods), failures(sweep)
-        sections = [*comparison_sections(arms), *[failed] * bool(failed.rows)]
+    with computed_grid(launcher, configs, labels, "grid", name) as sweep:
+        arms, failed = arms_of([sweep]), failures(sweep)
+        sections = [*comparison_sections(arms), failed] if failed.rows else comparison_sections(arms)
         title = f"Sweep {sweep.name or sweep.id}: {len(configs) - len(failed.rows)} of {len(configs)} cells finished"
         ending = [Section(command=sweep.provenance["command"]), *run_figures({arm.label: arm.runs[0] for arm in arms})]
         write_page(sweep.report, title, [*sections, *ending])
         print(title)
         print_sections(sections)
         print(f"Report: {sweep.report}\n{sweep.folder}")
+    announce_record(sweep)

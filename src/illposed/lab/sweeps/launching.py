@@ -6,41 +6,52 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import joblib
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from illposed.core.errors import UserError
 from illposed.core.io.files import write_json
-from illposed.lab.config.job import Job, Placement, TrackingConfig
-from illposed.lab.records.forcing import is_done
+from illposed.core.own_code import AGREED
+from illposed.core.parts import CODE_FOLDERS
+from illposed.lab.config.job import Job, Placement
+from illposed.lab.config.schemas import TrackingConfig
+from illposed.lab.records.forcing import SINCE, is_done
 from illposed.lab.records.identity import Identity
 from illposed.lab.records.outputs import Outputs
-from illposed.lab.records.provenance import origin
+from illposed.lab.records.provenance import COMMAND, origin
 from illposed.lab.records.run import Run
 from illposed.lab.records.sweep import FORMAT, Sweep
 from illposed.lab.reports.terminal import log_to_stderr
+from illposed.lab.sweeps.events import JobEvents
 from illposed.lab.sweeps.reaper import tied_to_this_process
 from illposed.lab.sweeps.slurm import while_queued
 from illposed.lab.tracking.mirror import Mirror
 from illposed.lab.training.hardware import Machine
-from illposed.lab.training.runner import Workbench, cause_of, mark_failed
+from illposed.lab.training.runner import Workspace, cause_of, mark_failed
 
 log = logging.getLogger(__name__)
-Work = Callable[[Workbench], None]  # it reports through the sweep's folder, which outlives any process
+Work = Callable[[Workspace], None]  # it reports through the sweep's folder, which outlives any process
 MIRROR_SECONDS = 5.0
+INHERITED = (SINCE, AGREED, CODE_FOLDERS, COMMAND)
 
 
 class Launcher:
+    """Gets a sweep's work done, by whichever launcher `hydra/launcher` chose, and keeps the sweep's record."""
+
     def __init__(self, context: Any, master: DictConfig, tracking: TrackingConfig) -> None:
-        self.context, self.master, self.tracking = context, master, tracking
+        self.context, self.master, self.tracking = replace(context, callbacks=JobEvents()), master, tracking
+        has_callbacks = bool(master.hydra.callbacks)
+        self.events = (
+            JobEvents(context.callbacks, OmegaConf.masked_copy(master, ["hydra"])) if has_callbacks else JobEvents()
+        )
         self.outputs = Outputs.from_environment()
-        self.bench = Workbench(self.outputs, Mirror(self.outputs, tracking.enabled, tracking.experiment))
+        self.workspace = Workspace(self.outputs, Mirror(self.outputs, tracking.enabled, tracking.experiment))
         self.kind = master.hydra.launcher._target_.rpartition(".")[2]
         if self.kind == "SlurmLauncher" and "%" in str(self.outputs.root):
             raise UserError(f"Slurm reads the % in {self.outputs.root} as a pattern. Choose another ILLPOSED_OUTPUTS.")
@@ -76,7 +87,7 @@ class Launcher:
             write_json(sweep.folder / "provenance.json", origin(sweep) | facts)
             sweep.set_status("running")
             sweep.add_name(name)
-            self.bench.mirror.sweep = sweep
+            self.workspace.mirror.sweep = sweep
             try:
                 yield
                 sweep.set_status("finished")
@@ -84,15 +95,15 @@ class Launcher:
                 mark_failed(sweep, error)
                 raise
             finally:
-                self.bench.mirror.sync(sweep)
+                self.workspace.mirror.sync(sweep)
 
     def launch(self, sweep: Sweep, works: Sequence[Work], at_once: bool = False) -> None:
         if not works:
             return
-        self.bench.mirror.sync(sweep)
+        self.workspace.mirror.sync(sweep)
         if self.kind == "BasicLauncher" and not (at_once and len(works) > 1):
             for work in works:
-                work(self.bench)
+                work(self.workspace)
             return
         workers = min(len(works), len(works) if at_once else self.usual_workers)
         # submitit's local launcher starts all of its jobs at once, so it gets one for each core.
@@ -133,7 +144,7 @@ class Launcher:
 
         def follow() -> None:
             while not done.wait(MIRROR_SECONDS):
-                self.bench.mirror.sync(sweep)
+                self.workspace.mirror.sync(sweep)
 
         thread = threading.Thread(target=follow, daemon=True)
         thread.start()
@@ -151,22 +162,24 @@ class _Dispatch:
     jobs: list[Sequence[Work]]
     root: Path
     threads: int | None
+    environment: dict[str, str] = field(default_factory=lambda: {name: os.environ.get(name, "") for name in INHERITED})
 
     def __call__(self, config: DictConfig) -> None:
         self.run(HydraConfig.get().job.num)
 
     def run(self, number: int) -> None:
+        os.environ.update(self.environment)  # a pool's workers may date from an earlier sweep of this process
         os.environ["ILLPOSED_OUTPUTS"] = str(self.root)
-        bench = _worker_bench(self.root)
+        workspace = _worker_workspace(self.root)
         if self.threads:
             import torch
 
             torch.set_num_threads(self.threads)
         for work in self.jobs[number]:
-            work(bench)
+            work(workspace)
 
 
 @functools.cache
-def _worker_bench(root: Path) -> Workbench:
+def _worker_workspace(root: Path) -> Workspace:
     log_to_stderr()
-    return Workbench(Outputs(root), Mirror(Outputs(root), enabled=False))
+    return Workspace(Outputs(root), Mirror(Outputs(root), enabled=False))

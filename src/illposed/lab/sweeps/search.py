@@ -2,23 +2,29 @@
 
 import logging
 import shlex
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import optuna
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import MISSING, DictConfig, OmegaConf
 from optuna.trial import FrozenTrial, TrialState
 
 from illposed.core.errors import UserError
 from illposed.core.io.hashing import digest_of
-from illposed.lab.config.job import check, dump, validate
-from illposed.lab.config.overrides import plain_config, unknown_key
+from illposed.lab.analysis.arms import Arm
+from illposed.lab.analysis.comparison import compare
+from illposed.lab.config.job import check
+from illposed.lab.config.overrides import can_take, plain_config, set_key, unknown_key
+from illposed.lab.config.validation import dump, validate
 from illposed.lab.records.forcing import is_forced
 from illposed.lab.records.identity import Identity
-from illposed.lab.records.run import Run, flatten, write_yaml
+from illposed.lab.records.outputs import Outputs, announce_record
+from illposed.lab.records.run import Run, write_yaml
 from illposed.lab.records.sweep import BEST, Member, Sweep
 from illposed.lab.reports.page import run_section, write_page
 from illposed.lab.reports.sections import Section
@@ -27,7 +33,9 @@ from illposed.lab.reports.terminal import print_sections
 from illposed.lab.sweeps.grid import Cell
 from illposed.lab.sweeps.launching import Launcher
 from illposed.lab.sweeps.space import SearchConfig, read_space
-from illposed.lab.sweeps.trials import Trials, describe
+from illposed.lab.sweeps.trials import Trials, describe, stored_direction
+from illposed.lab.tracking.mirror import Mirror
+from illposed.lab.training.runner import Runner, Workspace
 
 log = logging.getLogger(__name__)
 TRIALS_SHOWN = 10
@@ -36,12 +44,13 @@ TRIALS_SHOWN = 10
 @dataclass(frozen=True)
 class Found:
     sweep: Sweep
-    config: dict[str, Any]
-    run: Run
+    params: dict[str, Any]  # the best value of each key that was searched
+    runs: list[Run]  # the best config on test data, under each seed
     sections: list[Section]
 
 
 def set_aside_validation(config: DictConfig) -> None:
+    """Changes the data's keys, if need be, so that there are validation items to tune on."""
     data = check({key: value for key, value in plain_config(config).items() if key != "search"}).data
     before = dump(data)
     for key, value in dump(data.for_search()).items():
@@ -49,25 +58,39 @@ def set_aside_validation(config: DictConfig) -> None:
             OmegaConf.update(config, f"data.{key}", value, force_add=True)
 
 
-def run_search(launcher: Launcher, config: DictConfig, given: Sequence[str]) -> None:
-    found = search(launcher, config, given)
+def run_search(
+    launcher: Launcher, config: DictConfig, given: Sequence[str], axes: dict[str, Any], seeds: Sequence[int]
+) -> None:
+    found = search(launcher, config, given, axes, seeds)
     print_sections(found.sections)
-    print(f"Best on test data, as run {found.run.id}: {headline(found.run)}")
+    print(f"Best on test data, as run {found.runs[0].id}: {headline(found.runs[0])}")
     print(f"Next: {_best_command(found.sweep)}\nReport: {found.sweep.report}\n{found.sweep.folder}")
+    announce_record(found.sweep)
 
 
-def search(launcher: Launcher, config: DictConfig, given: Sequence[str]) -> Found:
-    """A key among the `given` overrides keeps its value, and is not searched."""
-    settings = validate(SearchConfig, plain_config(config)["search"], "search")
+def search(
+    launcher: Launcher, config: DictConfig, given: Sequence[str], axes: dict[str, Any], seeds: Sequence[int] = ()
+) -> Found:
+    """Tunes once, under the config's own seed, and then tests the best config under each of `seeds`.
+
+    `axes` add to the config's search space. A key among the `given` overrides keeps its value, and is not searched.
+    """
+    settings = validate(SearchConfig, plain_config(config.search) if "search" in config else {}, "search")
     base = OmegaConf.masked_copy(config, [str(key) for key in config if key != "search"])
+    pinned = {line.partition("=")[0].lstrip("+") for line in given}
+    space = {key: axis for key, axis in read_space(settings.space).items() if key not in pinned} | read_space(axes)
+    if not space:
+        raise UserError(
+            "There is nothing to search: search.space is empty, or all of its keys were given values. "
+            "Add one, as in 'model.learning_rate=tag(log,interval(1e-4,1e-2))'."
+        )
+    for key, axis in space.items():
+        if not (can_take(base, key) or f"${{{key}}}" in str(OmegaConf.to_container(base))):
+            raise UserError(f"In the search space: {unknown_key(key, base)}")
+        if OmegaConf.select(base, key, default=MISSING) is MISSING:  # the base config must be whole
+            set_key(base, key, axis.grid(2)[0])
     name, base.name = check(plain_config(base)).name, None
     set_aside_validation(base)
-    pinned = {line.partition("=")[0].lstrip("+") for line in given}
-    space = {key: axis for key, axis in read_space(settings.space).items() if key not in pinned}
-    if not space:
-        raise UserError("There is nothing left to search: search.space is empty, or all of its keys were given values.")
-    if unknown := [key for key in space if key not in flatten(plain_config(base))]:
-        raise UserError(f"In search.space: {unknown_key(unknown[0], base)}")
 
     identity = Identity.of(job := check(plain_config(base), tests=False))
     fixed = {key: value for key, value in identity.keys.items() if key not in space}
@@ -75,7 +98,7 @@ def search(launcher: Launcher, config: DictConfig, given: Sequence[str]) -> Foun
         settings.model_dump(exclude={"trials", "workers", "space"}),
         [(key, axis.model_dump()) for key, axis in space.items()],
     )
-    draft = Trials(launcher.outputs.sweep("draft"), settings, space, base)
+    draft = Trials(launcher.outputs.sweep("draft"), settings, space, base, launcher.events)
     draft.refuse_moving_the_split(job.data)
     versions = [identity, *draft.named_choices()]
     digests = sorted({digest for each in versions for digest in (*each.source.values(), *each.data.values())})
@@ -83,7 +106,10 @@ def search(launcher: Launcher, config: DictConfig, given: Sequence[str]) -> Foun
     own = next((each for each in versions if each.code.root), None)
     while own and sweep.exists and (changes := own.late_changes(sweep.runs())):
         sweep = launcher.outputs.sweep(digest_of([sweep.id, changes]))  # as for a run
-    trials = replace(draft, sweep=sweep, digests=frozenset(digests))
+    if settings.objectives is None:
+        direction = stored_direction(sweep) or _direction_of_headline(launcher, draft)
+        settings = settings.model_copy(update={"objectives": [f"{direction} headline"]})
+    trials = replace(draft, sweep=sweep, search=settings, digests=frozenset(digests))
     starts_again = is_forced(sweep)
     with launcher.recording(sweep, "search", job.method.name, name):
         if starts_again:
@@ -94,15 +120,33 @@ def search(launcher: Launcher, config: DictConfig, given: Sequence[str]) -> Foun
         if missing:
             job.data.fetch()
             # A mistake in the data would otherwise fail every trial.
-            if not launcher.bench.data(identity, runs_here=False).val:
+            if not job.is_plain and not launcher.workspace.data(identity, runs_here=False).val:
                 raise UserError("These data have no validation items, and a search may look at nothing else.")
         launcher.launch(sweep, [trials] * min(missing, settings.workers or launcher.usual_workers), at_once=True)
         ranked = _ranked(study, sweep)
-        best = trials.config_at(ranked[0].params)
-        write_yaml(sweep.folder / "best.yaml", {"defaults": ["config", "_self_"]} | best)
-        run = _score(launcher, sweep, best, describe(ranked[0].params))
-        sections = _report(trials, study, ranked, run)
-    return Found(sweep, best, run, sections)
+        best = ranked[0].params
+        write_yaml(sweep.folder / "best.yaml", {"defaults": ["config", "_self_"]} | trials.config_at(best))
+        configs = [trials.config_at(best | {"seed": seed}) for seed in seeds] or [trials.config_at(best)]
+        runs = _test(launcher, sweep, configs, describe(best))
+        sections = _report(trials, study, ranked, runs)
+    return Found(sweep, best, runs, sections)
+
+
+def _direction_of_headline(launcher: Launcher, trials: Trials) -> str:
+    """Which metric is the headline depends on the model and data, so one batch is run in a scratch folder."""
+    config: dict[str, Any] = trials.config_at({}) | {"callbacks": {}, "logger": {}}
+    config["trainer"] |= {"fast_dev_run": True, "devices": 1, "accelerator": "auto"}
+    job = check(config, tests=False)
+    with tempfile.TemporaryDirectory() as scratch:
+        outputs = Outputs(Path(scratch))
+        workspace = Workspace(outputs, Mirror(outputs, enabled=False), is_quiet=True)
+        workspace.loaded = launcher.workspace.loaded
+        run = Runner(job, workspace).finish()
+        launcher.workspace.loaded = workspace.loaded
+        key = run.result["headline"]
+        if not (better := run.declared[key]["better"]):
+            raise UserError(f"Say which way {key} is better, as in 'search.objectives=[maximize {key}]'.")
+    return "minimize" if better == "lower" else "maximize"
 
 
 def _set_study_aside(sweep: Sweep) -> None:
@@ -114,7 +158,7 @@ def _set_study_aside(sweep: Sweep) -> None:
 
 
 def _ranked(study: optuna.Study, sweep: Sweep) -> list[FrozenTrial]:
-    """By the first objective, and then by the others."""
+    """The complete trials, the best first: by the first objective, and then by the others."""
     complete = study.get_trials(states=[TrialState.COMPLETE])
     if not complete:
         ((cause, _),) = Counter(member.cause for member in sweep.members()).most_common(1) or [(None, 0)]
@@ -126,28 +170,36 @@ def _ranked(study: optuna.Study, sweep: Sweep) -> list[FrozenTrial]:
     return sorted(complete, key=lambda trial: [sign * value for sign, value in zip(signs, trial.values, strict=True)])
 
 
-def _score(launcher: Launcher, sweep: Sweep, config: dict[str, Any], label: str) -> Run:
-    known = launcher.finished_run(identity := Identity.of(check(config)), sweep, BEST)
-    sweep.add(member := Member(BEST, label, known.id if known else None))
-    launcher.launch(sweep, [] if known else [Cell(sweep, member, config, identity.data)])
-    if not sweep.results():
-        raise UserError(f"The best config failed on test data: {(sweep.member(BEST) or member).cause}")
-    return sweep.results()[0]
+def _test(launcher: Launcher, sweep: Sweep, configs: list[dict[str, Any]], label: str) -> list[Run]:
+    keys, pending = [BEST, *(f"{BEST}-{number}" for number in range(1, len(configs)))], []
+    for member in sweep.members():
+        if member.key.startswith(BEST) and member.key not in keys:  # from a command with more seeds
+            sweep.remove(member)
+    for key, config in zip(keys, configs, strict=True):
+        known = launcher.finished_run(identity := Identity.of(check(config)), sweep, key)
+        sweep.add(
+            member := Member(
+                key, f"{label} seed={config['seed']}" if configs[1:] else label, known.id if known else None
+            )
+        )
+        pending += [] if known else [Cell(sweep, member, config, identity.data, launcher.events)]
+    launcher.launch(sweep, pending)
+    for member in sweep.members():
+        if member.key in keys and not sweep.finished_run_of(member):
+            raise UserError(f"The best config failed on test data: {member.cause}")
+    return sweep.results()
 
 
 def _best_command(sweep: Sweep) -> str:
     return shlex.join(["illposed", "run", "--config-dir", str(sweep.folder), "--config-name", "best"])
 
 
-def _report(trials: Trials, study: optuna.Study, ranked: list[FrozenTrial], run: Run) -> list[Section]:
+def _report(trials: Trials, study: optuna.Study, ranked: list[FrozenTrial], runs: list[Run]) -> list[Section]:
     from illposed.lab.reports.figures import save_figures
     from illposed.lab.sweeps.figures import study_figures
 
-    sweep = trials.sweep
-    names = [
-        run.result["headline"].replace("test/", "val/", 1) if key == "headline" else key
-        for key in trials.search.directions
-    ]
+    sweep, run = trials.sweep, runs[0]
+    names = [run.watched if key == "headline" else key for key in trials.search.directions]
     front = {trial.number for trial in study.best_trials}
     shown = [trial for trial in ranked if trial.number in front] if len(names) > 1 else ranked[:TRIALS_SHOWN]
     rows = [
@@ -174,6 +226,7 @@ def _report(trials: Trials, study: optuna.Study, ranked: list[FrozenTrial], run:
     )
     save_figures(study_figures(study, trials.space, names), sweep.folder / "figures")
     scored = replace(run_section(run), heading="The best config, on test data", command=_best_command(sweep))
-    page = [best, Section(figures=sweep.figures, command=sweep.provenance["command"]), scored]
+    over_seeds = compare([Arm(describe(ranked[0].params), runs)]) if len(runs) > 1 else []
+    page = [best, Section(figures=sweep.figures, command=sweep.provenance["command"]), *over_seeds, scored]
     write_page(sweep.report, f"Search {sweep.name or sweep.id}", page)
-    return [best]
+    return [best, *over_seeds]

@@ -7,31 +7,36 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import optuna
 from filelock import FileLock, Timeout
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
 from illposed.core.errors import ChangedError, UserError, suggestion
+from illposed.core.parts import Part
 from illposed.core.protocol import DataConfig
 from illposed.lab.config.job import Job, check
-from illposed.lab.config.overrides import plain_config
+from illposed.lab.config.overrides import plain_config, set_key
 from illposed.lab.records.identity import Identity
-from illposed.lab.records.run import POINT_KEYS, Point, Run
+from illposed.lab.records.run import Run
 from illposed.lab.records.sweep import Member, Sweep
+from illposed.lab.sweeps.events import JobEvents
 from illposed.lab.sweeps.space import SearchConfig, Space, grid_points
 from illposed.lab.training.interrupts import Interrupted
-from illposed.lab.training.runner import Runner, Workbench, cause_of, keep_traceback
+from illposed.lab.training.runner import Runner, Workspace, cause_of, keep_traceback
+
+if TYPE_CHECKING:
+    from illposed.lab.training.scoring import Validation
 
 log = logging.getLogger(__name__)
 STUDY = "study"
-LAST_PRUNING = 8  # of ten validations: later there is little left to save
+LAST_PRUNING = 0.85  # of the budget: later there is little left to save
 MOST_DEATHS = 3
 
 
@@ -63,18 +68,20 @@ class _JournalLock:
 
 @dataclass(frozen=True)
 class Trials:
+    """One worker's share of a search: it takes trials from the study until none is left."""
+
     sweep: Sweep
     search: SearchConfig
     space: Space
     base: DictConfig
+    events: JobEvents
     digests: frozenset[str] = frozenset()  # of the code and the data that the study belongs to
 
     def open(self) -> optuna.Study:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
-        journal = self.sweep.folder / "journal.log"
-        storage = JournalStorage(JournalFileBackend(str(journal), _JournalLock(journal)))  # type: ignore[arg-type]
-        pruner = optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=4)
+        storage, pruner = _storage(self.sweep), optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=4)
+        if isinstance(self.search.pruner, Part):
+            pruner = self.search.pruner.make(optuna.pruners.BasePruner)
+        self._sampler(0)  # so that a mistake in it is told before any trial
         if optuna.get_all_study_names(storage):
             return optuna.load_study(study_name=STUDY, storage=storage, pruner=pruner)
         return optuna.create_study(
@@ -88,25 +95,25 @@ class Trials:
     def config_at(self, params: dict[str, Any]) -> dict[str, Any]:
         config = copy.deepcopy(self.base)
         for key, value in params.items():
-            OmegaConf.update(config, key, value)
+            set_key(config, key, value)
         return plain_config(config)
 
     def job_at(self, params: dict[str, Any]) -> Job:
         return check(self.config_at(params), tests=False)
 
     def named_choices(self) -> Iterator[Identity]:
-        """Of the choices that are text. Each may name a file, a backbone or a class, whose content then counts."""
+        """The job's identity under each choice that is text. It may name a file or a class, whose content counts."""
         for key, axis in self.space.items():
             for name in (each for each in getattr(axis, "choices", ()) if isinstance(each, str)):
                 with suppress(UserError):  # its trials will fail, and say why
                     yield Identity.of(self.job_at({key: name}))
 
     def refuse_moving_the_split(self, data: DataConfig) -> None:
-        """Or one trial would validate on another's test items. A key may also move it by being referred to."""
+        """If the split moved, one trial would validate on another's test items. An interpolation can move it too."""
         base = self.config_at({})["data"]
         for key, axis in self.space.items():
             tried = (self.config_at({key: value})["data"] for value in axis.grid(2))
-            changed = {name for each in tried for name in base if each[name] != base[name]}
+            changed = {name for each in tried for name in base if each.get(name) != base[name]}
             if moving := sorted(filter(data.moves_split, changed)):
                 through = "" if key.startswith(f"data.{moving[0]}") else f", through data.{moving[0]},"
                 raise UserError(
@@ -114,21 +121,21 @@ class Trials:
                     "Compare its values in a grid."
                 )
 
-    def __call__(self, bench: Workbench) -> None:
+    def __call__(self, workspace: Workspace) -> None:
         study = self.open()
-        while claimed := self._claim(study, bench):
+        while claimed := self._claim(study, workspace):
             trial, claim = claimed
             try:
-                self._run(study, trial, bench)
+                self._run(study, trial, workspace)
             finally:
                 claim.release()
 
-    def _claim(self, study: optuna.Study, bench: Workbench) -> tuple[optuna.Trial, FileLock] | None:
+    def _claim(self, study: optuna.Study, workspace: Workspace) -> tuple[optuna.Trial, FileLock] | None:
         """A running trial whose lock is free has lost its worker, and is taken up before any new one is asked for."""
-        with bench.outputs.lock(f"{self.sweep.id}-ask"):
+        with workspace.outputs.lock(f"{self.sweep.id}-ask"):
             known = study.get_trials(deepcopy=False)
             for number in [each.number for each in known if each.state == TrialState.RUNNING] + [len(known)]:
-                claim = bench.outputs.lock(f"{self.sweep.id}-{number}")
+                claim = workspace.outputs.lock(f"{self.sweep.id}-{number}")
                 try:
                     claim.acquire(timeout=0)
                 except Timeout:
@@ -144,27 +151,37 @@ class Trials:
     def _sampler(self, number: int) -> optuna.samplers.BaseSampler:
         """Seeded by the trial's number: one seed would repeat its points in every worker and after every restart."""
         seed = int(np.random.SeedSequence([self.search.seed, number]).generate_state(1)[0])
+        if isinstance(self.search.sampler, Part):
+            own = self.search.sampler.arguments.get("seed")
+            seed = int(np.random.SeedSequence([own, number]).generate_state(1)[0]) if type(own) is int else seed
+            arguments = {key: value for key, value in self.search.sampler.arguments.items() if key != "seed"}
+            # These lay out their points once, from the seed, and know from the study which are left.
+            if self.search.sampler.target.endswith(("QMCSampler", "GridSampler")):
+                seed = self.search.seed if own is None else own
+            part = Part(self.search.sampler.target, arguments)
+            return part.make(optuna.samplers.BaseSampler, seed=seed)
         if self.search.sampler == "tpe":
             return optuna.samplers.TPESampler(seed=seed, multivariate=True, constant_liar=True)
         random = optuna.samplers.RandomSampler(seed)
         points = grid_points(self.space, self.search)[number : number + 1] if self.search.sampler == "grid" else []
         return optuna.samplers.PartialFixedSampler(points[0], random) if points else random
 
-    def _run(self, study: optuna.Study, trial: optuna.Trial, bench: Workbench) -> None:
-        params = {key: trial._suggest(key, axis.distribution()) for key, axis in self.space.items()}
+    def _run(self, study: optuna.Study, trial: optuna.Trial, workspace: Workspace) -> None:
+        params = {key: axis.suggest(trial, key) for key, axis in self.space.items()}
         key, label, runner = str(trial.number), describe(params), None
 
         def started(run: Run) -> None:
             self.sweep.add(Member(key, label, run.id))
 
         try:
-            runner = Runner(self.job_at(params), bench)
+            runner = Runner(self.job_at(params), workspace)
             if not self.digests.issuperset([*runner.identity.source.values(), *runner.identity.data.values()]):
                 raise StudyError(
                     "The code or the data changed after this search began. Repeat the command to start a new one."
                 )
             with _counting_deaths(trial, runner.run):
-                run = runner.finish(started, lambda point: self._consider_pruning(trial, runner, point))
+                work = partial(runner.finish, started, partial(self._consider_pruning, trial, runner))
+                run = self.events.around(work, self.config_at(params), trial.number, label.split())
             values = self.objectives_of(run)
         except (StudyError, ChangedError):
             raise
@@ -179,34 +196,44 @@ class Trials:
             study.tell(trial, values)
             log.info("Trial %s of %d: %s: %s", key, self.total, label, ", ".join(f"{value:.4g}" for value in values))
 
-    def _consider_pruning(self, trial: optuna.Trial, runner: Runner, point: Point) -> None:
+    def _consider_pruning(self, trial: optuna.Trial, runner: Runner, validation: "Validation") -> None:
         objective, *others = self.search.directions
-        metrics = [key for key in point if key not in POINT_KEYS]
-        name = next(iter(metrics), None) if objective == "headline" else objective
-        if self.search.pruner == "none" or others or not runner.job.trains or name not in metrics:
+        name = validation.headline if objective == "headline" else objective
+        if self.search.pruner == "none" or others or not runner.job.trains or name not in validation.metrics:
             return
         validations = sum(name in each for each in runner.run.curves())
         with warnings.catch_warnings(action="ignore"):  # a continued trial may report a step again
-            trial.report(point[name], validations)
-        if validations <= LAST_PRUNING and trial.should_prune():
-            raise PrunedError(f"pruned at step {point['step']:,}, below the median trial")
+            trial.report(validation.metrics[name], validations)
+        if validation.spent <= LAST_PRUNING and trial.should_prune():
+            raise PrunedError(f"pruned at step {validation.step:,}, behind other trials")
 
     def objectives_of(self, run: Run) -> Sequence[float]:
         result = run.result
-        found = result["metrics"] | {
-            "headline": result["metrics"][result["headline"]],
-            "seconds": sum(result["seconds"].values()),
-        }
-        declared = ["headline", "seconds", *(f"val/{name}" for name in result["declared"])]
+        found = result["metrics"] | {"headline": run.headline, "seconds": sum(result["seconds"].values())}
+        declared = list(dict.fromkeys(["headline", "seconds", *run.declared, *found]))
         for key in self.search.directions:
             if key not in declared:
                 raise StudyError(f"There is no objective {key}. {suggestion(key, declared)}")
             if key not in found:
                 raise UserError(f"{key} is not a finite number.")
-        better = result["declared"][result["headline"].partition("/")[2]]["better"]
+        better = run.declared[result["headline"]]["better"]
         if self.search.directions.get("headline") == {"lower": "maximize", "higher": "minimize"}.get(better, ""):
             raise StudyError(f"{result['headline']} is better {better}, and search.objectives says otherwise.")
         return [found[key] for key in self.search.directions]
+
+
+def _storage(sweep: Sweep) -> JournalStorage:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
+    journal = sweep.folder / "journal.log"
+    return JournalStorage(JournalFileBackend(str(journal), _JournalLock(journal)))  # type: ignore[arg-type]
+
+
+def stored_direction(sweep: Sweep) -> str | None:
+    """`minimize` or `maximize`, if the search has begun."""
+    if not (sweep.folder / "journal.log").exists() or not optuna.get_all_study_names(storage := _storage(sweep)):
+        return None
+    return optuna.load_study(study_name=STUDY, storage=storage).directions[0].name.lower()
 
 
 @contextmanager

@@ -6,30 +6,44 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from illposed.core.errors import UserError
-from illposed.lab.analysis.arms import Arm, Measured
+from illposed.core.context import environment_with
+from illposed.core.errors import UserError, listing
+from illposed.core.io.hashing import digest_of
+from illposed.core.own_code import AGREED
+from illposed.lab.analysis.arms import Arm
 from illposed.lab.analysis.statistics import estimate, holm
 from illposed.lab.config.composer import Composer, UnknownKeyError, check_cell_count
-from illposed.lab.config.job import check, validate
-from illposed.lab.config.overrides import IS_TEXT, plain_config, protect
+from illposed.lab.config.overrides import INTERVAL, IS_TEXT, plain_config, protect, set_key
+from illposed.lab.config.validation import validate
+from illposed.lab.records.outputs import announce_record
 from illposed.lab.records.sweep import Sweep
+from illposed.lab.reports.terminal import print_sections
 from illposed.lab.sweeps.grid import computed_grid, failures
 from illposed.lab.sweeps.launching import Launcher
+from illposed.lab.sweeps.space import axis_of
 from illposed.lab.tables.entry import Entry
 from illposed.lab.tables.formats import publish
 from illposed.lab.tables.spec import Column, Row, TableSpec
 
-BUDGETS = ("trainer.max_steps=", "trainer.max_time=")
-HARMLESS = ("tracking", "name=", "trainer.enable_progress_bar=", "trainer.accelerator=")
+BUDGETS = ("trainer.max_steps=", "trainer.max_time=", "trainer.max_epochs=")
+HARMLESS = ("tracking", "logger", "name=", "trainer.enable_progress_bar=", "trainer.accelerator=")
 
 
 @dataclass(frozen=True)
 class _Plan:
+    """One cell of the table, before any seed is chosen."""
+
     row: Row
     column: Column
-    config: DictConfig
+    config: DictConfig  # that trains the model
+    evaluation: DictConfig | None  # that tests it, if the column has overrides for the test alone
+    axes: dict[str, Any]  # that its overrides ask to search
     given: list[str]  # those of the user's overrides that this cell has keys for
     shortcuts: list[str]  # the quick budget's overrides that are in force
+
+    @property
+    def is_tuned(self) -> bool:
+        return bool(self.row.search or self.axes)
 
 
 def run_table(launcher: Launcher, composer: Composer, name: str, settings: dict[str, Any]) -> None:
@@ -42,86 +56,133 @@ def run_table(launcher: Launcher, composer: Composer, name: str, settings: dict[
         if not any(line in plan.given for plan in plans):
             composer.compose([*spec.overrides, *plans[0].row.overrides, line])  # raises, with a suggestion
             raise UserError(f"{line} applies to no row of this table.")
-    configs = _tuned(launcher, plans)
-    cells = [config | {"seed": seed, "name": None} for config in configs for seed in spec.seeds]
-    labels = [f"{plan.row.label}, {plan.column.label}, seed {seed}" for plan in plans for seed in spec.seeds]
-    with computed_grid(launcher, cells, labels, "table", name) as (sweep, _):
-        entries = [
-            _entry(spec, plan, _arm(sweep, spec, number, plan, configs[number])) for number, plan in enumerate(plans)
-        ]
+    _tune(launcher, plans)
+    pairs = list(itertools.product(plans, spec.seeds))
+    labels = [f"{plan.row.label}, {plan.column.label}, seed {seed}" for plan, seed in pairs]
+    trained = _train_for_evaluations(launcher, pairs)
+    cells = [
+        _with_seed(plan.evaluation, seed) | {"evaluate": run, "callbacks": {}}
+        if plan.evaluation
+        else _with_seed(plan.config, seed)
+        for (plan, seed), run in zip(pairs, trained, strict=True)
+    ]
+    # Any code in those models is what this table's own config has just named.
+    with (
+        environment_with({AGREED: "1"} if any(trained) else {}),
+        computed_grid(launcher, cells, labels, "table", name) as sweep,
+    ):
+        entries = [_entry(spec, plan, _arm(sweep, spec, number, plan)) for number, plan in enumerate(plans)]
         for start in range(len(spec.columns)):
             entries[start :: len(spec.columns)] = _with_best(entries[start :: len(spec.columns)])
         publish(spec, entries, failures(sweep), launcher.outputs.root / "tables" / name, sweep)
+    announce_record(sweep)
 
 
 def _plan(composer: Composer, spec: TableSpec, row: Row, column: Column) -> _Plan:
     parts = (spec, row, column)
     own = [line for part in parts for line in part.under(spec.budget)]
     own = [protect(line, multirun=False) if IS_TEXT.match(line) else line for line in own]
-    given = [line for line in spec.given if row.search or not line.startswith("++search.")]
-    replaced = tuple(f"{line.partition('=')[0]}=" for line in given) + BUDGETS * any(
-        line.startswith(BUDGETS) for line in given
-    )
+    is_tuned = row.search or any(map(INTERVAL.match, own))
+    given = [line for line in spec.given if is_tuned or not line.lstrip("+").startswith("search.")]
+    replaced = tuple(f"{line.partition('=')[0]}=" for line in given)
+    if any(line.startswith(BUDGETS) for line in given):
+        replaced += BUDGETS
     own = [line for line in own if not line.startswith(replaced)]
+    axes = {
+        each.key_or_group: axis_of(each) for each in map(composer.parser.parse_override, filter(INTERVAL.match, own))
+    }
+    lines = [line for line in own if not INTERVAL.match(line)] + ([f"search={row.search}"] if row.search else [])
     while True:
         try:
-            config = composer.compose([*own, *[f"search={row.search}"] * bool(row.search), *given])
+            config = composer.compose([*lines, *given])
+            evaluation = _evaluation(composer, [*lines, *given], column.evaluate) if column.evaluate else None
         except UnknownKeyError as error:
             if error.line not in given:
                 raise UserError(f"In row {row.label}, column {column.label}: {error}") from None
             given.remove(error.line)
         else:
             quick = [line for part in parts for line in part.quick if line in own] if spec.budget == "quick" else []
-            return _Plan(row, column, config, given, quick)
+            return _Plan(row, column, config, evaluation, axes, given, quick)
 
 
-def _tuned(launcher: Launcher, plans: list[_Plan]) -> list[dict[str, Any]]:
-    """What a search sets aside for validation is set aside in every row, so that all keep the same test items."""
-    if not any(plan.row.search for plan in plans):
-        return [plain_config(plan.config) for plan in plans]
+def _evaluation(composer: Composer, training: list[str], testing: list[str]) -> DictConfig:
+    """As with `illposed evaluate`, other data start from their own defaults, and take none of the training's keys."""
+    if any(line.startswith("data=") for line in testing):
+        training = [line for line in training if not line.lstrip("+").startswith(("data=", "data."))]
+    return composer.compose([*training, *testing])
+
+
+def _tune(launcher: Launcher, plans: list[_Plan]) -> None:
+    """Puts the best values into the configs of the tuned rows.
+
+    What a search sets aside for validation is set aside in every row, so that all keep the same test items.
+    """
+    if not any(plan.is_tuned for plan in plans):
+        return
     from illposed.lab.sweeps.search import search, set_aside_validation
 
     for plan in plans:
         set_aside_validation(plan.config)
-    return [
-        search(launcher, plan.config, [*plan.row.overrides, *plan.column.overrides, *plan.given]).config
-        if plan.row.search
-        else plain_config(plan.config)
-        for plan in plans
-    ]
+    for plan in (plan for plan in plans if plan.is_tuned):
+        given = [*plan.row.overrides, *plan.column.overrides, *plan.given]
+        for key, value in search(launcher, plan.config, given, plan.axes).params.items():
+            for config in filter(None, (plan.config, plan.evaluation)):
+                set_key(config, key, value)
 
 
-def _arm(sweep: Sweep, spec: TableSpec, number: int, plan: _Plan, config: dict[str, Any]) -> Arm | None:
+def _with_seed(config: DictConfig, seed: int) -> dict[str, Any]:
+    config.seed, config.name = seed, None
+    return {key: value for key, value in plain_config(config).items() if key != "search"}
+
+
+def _train_for_evaluations(launcher: Launcher, pairs: list[tuple[_Plan, int]]) -> list[str | None]:
+    """The run that each cell evaluates, if it does. Cells with the same training config share one."""
+    configs = [_with_seed(plan.config, seed) if plan.evaluation else None for plan, seed in pairs]
+    distinct = {
+        digest_of(config): (config, f"{plan.row.label}, seed {seed}")
+        for config, (plan, seed) in zip(configs, pairs, strict=True)
+        if config
+    }
+    if not distinct:
+        return [None] * len(pairs)
+    trainings, labels = zip(*distinct.values(), strict=True)
+    with computed_grid(launcher, trainings, labels, "grid", None) as sweep:
+        runs = dict(zip(distinct, (member.run for member in sweep.members()), strict=True))
+        if (failed := failures(sweep)).rows:
+            print_sections([failed])
+    return [runs[digest_of(config)] if config else None for config in configs]
+
+
+def _arm(sweep: Sweep, spec: TableSpec, number: int, plan: _Plan) -> Arm | None:
     """None if any seed failed: a mean over the seeds that survived would flatter."""
     members = sweep.members()[number * len(spec.seeds) :][: len(spec.seeds)]
     runs = [run for member in members if (run := sweep.finished_run_of(member))]
-    return Arm(plan.row.label, runs, check(config).method) if len(runs) == len(spec.seeds) else None
+    return Arm(plan.row.label, runs) if len(runs) == len(spec.seeds) else None
 
 
 def _entry(spec: TableSpec, plan: _Plan, arm: Arm | None) -> Entry:
     departures = [f"{plan.row.label}: {plan.row.differs}"] if plan.row.differs else []
-    departures += [f"Quick budget: {' '.join(plan.shortcuts)}"] * bool(plan.shortcuts)
-    changed = [line for line in plan.given if not line.startswith(HARMLESS)]
-    departures += [f"Overridden: {' '.join(changed)}"] * bool(changed)
-    departures += [f"{plan.row.label} is tuned on validation data by search={plan.row.search}"] * bool(plan.row.search)
-    measured: Measured | None = (
-        arm.measure(plan.column.metric or spec.metric or next(iter(arm.metrics))) if arm else None
-    )
+    if plan.shortcuts:
+        departures.append(f"Quick budget: {' '.join(plan.shortcuts)}")
+    if changed := [line for line in plan.given if not line.startswith(HARMLESS)]:
+        departures.append(f"Overridden: {' '.join(changed)}")
+    if plan.is_tuned:
+        how = f"by search={plan.row.search}" if plan.row.search else f"over {listing(plan.axes)}"
+        departures.append(f"{plan.row.label} is tuned on validation data {how}")
+    measured = arm.measure(plan.column.metric or spec.metric or next(iter(arm.metrics))) if arm else None
     return Entry(plan.row, plan.column, arm, measured, departures)
 
 
 def _with_best(column: list[Entry]) -> list[Entry]:
     """Marks the best, and whatever is within noise of it. Only cells with the same metric and items compete."""
     marked = []
-    scored = [
-        (place, entry.measured) for place, entry in enumerate(column) if entry.measured and entry.measured.metric.better
-    ]
-    for contest in {(measured.metric.name, measured.items) for _, measured in scored}:
-        rivals = {place: each for place, each in scored if (each.metric.name, each.items) == contest}
+    scored = [(place, entry.measured) for place, entry in enumerate(column) if entry.measured and entry.measured.better]
+    for contest in {(measured.key, measured.items) for _, measured in scored}:
+        rivals = {place: each for place, each in scored if (each.key, each.items) == contest}
         if len(rivals) > 1:
             best = max(
                 rivals.values(),
-                key=lambda each: each.resampled.values.mean() * (1 if each.metric.better == "higher" else -1),
+                key=lambda each: each.resampled.values.mean() * (1 if each.better == "higher" else -1),
             )
             others = [place for place, each in rivals.items() if each is not best]
             beaten = holm([estimate(rivals[place].resampled, best.resampled).p_value for place in others])

@@ -17,9 +17,9 @@ def curves(spec: TableSpec, entries: list[Entry]) -> Figure:
         cells = [entry.ours for entry in entries[start :: len(spec.columns)]]
         values, widths = np.array([(each.value, each.half_width) if each else (np.nan, np.nan) for each in cells]).T
         panel.errorbar(places, values, widths, marker="o", markersize=4, capsize=2, label=plain(column.label))
-    named = ", ".join(dict.fromkeys(entry.measured.metric.label for entry in entries if entry.measured))
+    named = ", ".join(dict.fromkeys(entry.measured.label for entry in entries if entry.measured))
     panel.set_xticks(places, [plain(row.label) for row in spec.rows])
-    panel.set(xlabel=plain(spec.axis or ""), ylabel=plain(f"test {named}"))
+    panel.set(xlabel=plain(spec.axis or ""), ylabel=plain(named))
     panel.set_title(textwrap.fill(plain(spec.title), 70), fontsize=11)
     panel.legend(frameon=False)
     return figure

@@ -35,7 +35,7 @@ class Entry:
             return "failed"
         departures = [*self.departures, *filter(None, [source and spec.sources[source].differs])]
         if departures or source is None:
-            return "not like for like: " * bool(source) + "; ".join(departures)
+            return ("not like for like: " if source else "") + "; ".join(departures)
         allowed = ours.half_width
         if self.arm and self.measured and self.arm.trains:  # the paper may have had these very test items
             if len(self.arm.runs) == 1:

@@ -54,15 +54,16 @@ def _write(spec: TableSpec, entries: list[Entry], failed: Section, folder: Path,
     shown = {f"{entry.row.label}, {entry.column.label}": entry.arm.runs[0] for entry in entries if entry.arm}
     if spec.axis:
         save_figures({"curves": curves(spec, entries)}, folder)
-    figures = [folder / "curves.png"] * bool(spec.axis)
+    figures = [folder / "curves.png"] if spec.axis else []
+    failures = [failed] if failed.rows else []
     page = [
         replace(table, heading="", figures=figures, command=sweep.provenance["command"]),
-        *[failed] * bool(failed.rows),
+        *failures,
         *run_figures(shown),
     ]
     write_page(sweep.report, spec.title, page)
     write_text(folder / "report.html", sweep.report.read_text(encoding="utf-8"))
-    print_sections([table, *[failed] * bool(failed.rows)])
+    print_sections([table, *failures])
 
 
 def _section(spec: TableSpec, entries: list[Entry]) -> Section:
@@ -82,9 +83,12 @@ def _section(spec: TableSpec, entries: list[Entry]) -> Section:
         )
         rows.append([entries[start].row.label, *(cell for each in cells for cell in each)])
 
-    named = dict.fromkeys(entry.measured.metric.label for entry in entries if entry.measured)
+    named = dict.fromkeys(entry.measured.label for entry in entries if entry.measured)
     seeds = f"{len(spec.seeds)} seeds and the test items" if len(spec.seeds) > 1 else "the test items"
-    notes = [f"Test {', '.join(named)}, ± a 95 % interval over {seeds}. Bold: within noise of the best in its column."]
+    if not any(entry.measured and entry.measured.has_items for entry in entries):
+        seeds = f"{len(spec.seeds)} seeds alone" if len(spec.seeds) > 1 else "seeds, where there are several"
+    metrics = ", ".join(named).replace("test/", "Test ", 1).replace(", test/", ", ")
+    notes = [f"{metrics}, ± a 95 % interval over {seeds}. Bold: within noise of the best in its column."]
     if len(spec.seeds) == 1 and any(entry.arm and entry.arm.trains for entry in entries):
         notes.append("With one seed, training noise is unmeasured.")
     for name, source in spec.sources.items():
@@ -121,7 +125,7 @@ def _csv(spec: TableSpec, entries: list[Entry]) -> str:
             if source:
                 line |= {"published": entry.published[source], "source": spec.sources[source].citation}
             if entry.arm and entry.measured and (ours := entry.ours):
-                line |= {"metric": f"test/{entry.measured.metric.name}", "mean": ours.value, "best": entry.is_best}
+                line |= {"metric": entry.measured.key, "mean": ours.value, "best": entry.is_best}
                 line |= {"lower": ours.value - ours.half_width, "upper": ours.value + ours.half_width}
                 line |= {"seeds": len(entry.arm.runs), "runs": " ".join(run.id for run in entry.arm.runs)}
                 line["caveats"] = "; ".join(caveats([entry.arm]))

@@ -13,45 +13,73 @@ Seeds = Annotated[list[Seed], Field(min_length=1)]
 
 
 class Overrides(Schema):
-    """`quick` and `paper` are added to `overrides` under the budget of that name."""
+    """What a table, a row and a column all have."""
 
     overrides: list[str] = Field(default_factory=list)
+    """Hydra overrides. A cell has those of the table, of its row and of its column."""
     quick: list[str] = Field(default_factory=list)
+    """Further overrides under the default budget. They are footnoted."""
     paper: list[str] = Field(default_factory=list)
+    """Further overrides under `table.budget=paper`."""
 
     def under(self, budget: str) -> list[str]:
         return [*self.overrides, *getattr(self, budget)]
 
 
 class Source(Schema):
-    """`differs` says how our data, backbone or recipe differ from this source's, whatever the budget."""
+    """A publication whose figures stand beside ours."""
 
     citation: Text
+    """How the footnote names it."""
     differs: Text | None = None
+    """How our data, backbone or recipe differ from this source's, whatever the budget."""
 
 
 class Column(Overrides):
+    """A column of a table."""
+
     label: Text
+    """Its heading."""
     metric: str | None = None
+    """The metric that it shows, in place of the table's."""
+    evaluate: list[str] = Field(default_factory=list)
+    """Overrides for the test alone, as `illposed evaluate` takes them. Such columns share their row's training."""
 
 
 class Row(Overrides):
+    """A row of a table."""
+
     label: Text
+    """Its heading."""
     search: str | None = None
-    published: dict[Text, dict[Text, float]] = Field(default_factory=dict)  # by source, and then by column
+    """A search that tunes the row on validation data first. `interval()` among its overrides does so too."""
+    published: dict[Text, dict[Text, float]] = Field(default_factory=dict)
+    """Published figures, by source and then by column."""
     differs: Text | None = None
+    """How this row differs from what was published."""
 
 
 class TableSpec(Overrides):
+    """A table of results, whose cells are runs."""
+
     title: Text
+    """Its caption."""
     rows: Annotated[list[Row], Field(min_length=1)]
+    """Its rows."""
     columns: Annotated[list[Column], Field(min_length=1)]
+    """Its columns."""
     metric: str | None = None
-    axis: Text | None = None  # what the rows vary: each column is then drawn as a curve
+    """The metric in its cells. By default it is the headline."""
+    axis: Text | None = None
+    """What the rows vary. With this, each column is also drawn as a curve."""
     seeds: Seeds = Field(default_factory=lambda: [0])
+    """The seeds that each cell is run with."""
     budget: Literal["quick", "paper"] = "quick"
+    """Whether the `quick` or the `paper` overrides apply."""
     sources: dict[Text, Source] = Field(default_factory=dict)
-    given: list[str] = Field(default_factory=list)  # the overrides that followed the table's name
+    """The publications that the rows quote, by a short name."""
+    given: list[str] = Field(default_factory=list)
+    """The overrides that followed the table's name. `illposed table` sets this."""
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
@@ -74,7 +102,10 @@ def titles(arguments: list[str]) -> list[tuple[str, str]]:
 
 
 def as_run_arguments(arguments: list[str]) -> list[str] | None:
-    """None if no table is named. Rows choose their own groups, so the user's overrides wait until each is composed."""
+    """The arguments of `illposed run` that make this table, or None if none is named.
+
+    Rows choose their own groups, so the user's overrides wait until each is composed.
+    """
     options, words = split_options(arguments)
     if not words:
         return None

@@ -188,7 +188,8 @@ def _final_points(run: Run, state: str) -> list[Point]:
         return run.curves()
     if state == "finished":
         result = run.result
-        final = {key: value for key, value in result["metrics"].items() if not key.startswith("val/")}
+        in_curves = {key for point in run.curves() for key in point} - (set(run.declared) if run.is_tested else set())
+        final = {key: value for key, value in result["metrics"].items() if key not in in_curves}
         final |= {f"seconds/{stage}": seconds for stage, seconds in result["seconds"].items()}
         return [*run.curves(), final | {"step": result["steps"], "time": run.status["time"]}]
     saved = run.saved_at

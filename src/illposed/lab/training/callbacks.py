@@ -1,134 +1,172 @@
-"""What goes on beside training: curves, checkpoints and the progress bar."""
+"""What goes on beside training: checkpoints, signals and the progress bar."""
 
 import logging
-import math
+import random
+import signal
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pytorch_lightning as pl
 import torch
 
-from illposed.core.errors import UserError
 from illposed.core.io.files import replacing
 from illposed.core.learner import budget_spent
 from illposed.core.progress import progress
-from illposed.lab.records.run import Point, Run
+from illposed.lab.records.run import Run
 from illposed.lab.training import interrupts
+from illposed.lab.training.curves import LOSS, Curves
+from illposed.lab.training.scoring import Scoring
 
 log = logging.getLogger(__name__)
-CURVE_POINTS = 100
 CHECKPOINT_SECONDS = 8.0
 MOST_TIME_ON_CHECKPOINTS = 0.03
+LONGEST_EPOCH_SECONDS = 600
+GO_ON, SAVE, STOP = range(3)
 
 
-class Curves(pl.Callback):
-    """Writes `metrics.jsonl` and keeps the training clock. Losses stay on the device between points."""
-
-    def __init__(self, run: Run, on_validation: Callable[[Point], None]) -> None:
-        self.run, self.on_validation = run, on_validation
-        self.seconds, self.step, self.resumed_from, self.validated_at = 0.0, 0, 0, -1
-        self.losses: list[torch.Tensor] = []
-        self.latest: Point = {}
-        self.bucket, self.zero = 0, 0.0
-
-    def state_dict(self) -> dict[str, Any]:
-        self._log_loss()  # so that a diverged model is never saved
-        return {"seconds": self.seconds, "step": self.step, "points": len(self.run.curves())}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.seconds, self.step, self.resumed_from = state["seconds"], state["step"], state["step"]
-        self.run.rewind(state["points"])
-        log.info("Continuing from step %s.", f"{self.step:,}")
-
-    def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
-        self.zero = time.perf_counter() - self.seconds
-
-    def on_train_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, *batch: Any) -> None:
-        self.seconds, self.step = time.perf_counter() - self.zero, trainer.global_step
-        self.losses.append(outputs["loss"])
-        if (bucket := int(budget_spent(trainer) * CURVE_POINTS)) != self.bucket or len(self.losses) >= 1000:
-            self.bucket = bucket
-            self._log_loss()
-
-    def log_validation(self, metrics: Point) -> None:
-        self.validated_at = self.step
-        self.on_validation(self._log(metrics))
-
-    def _log_loss(self) -> None:
-        if self.losses:
-            loss, self.losses = torch.stack(self.losses).mean().item(), []
-            if not math.isfinite(loss):
-                raise UserError(
-                    f"Training diverged: the loss is {loss} by step {self.step:,}. Try a lower learning rate."
-                )
-            self._log({"train/loss": loss})
-
-    def _log(self, values: Point) -> Point:
-        self.latest |= dict(list(values.items())[:1])
-        point = {"step": self.step, "seconds": self.seconds} | values
-        self.run.log(point)
-        return point
+def readable_checkpoint(run: Run) -> Path | None:
+    if not run.checkpoint.exists():
+        return None
+    try:
+        torch.load(run.checkpoint, map_location="cpu", weights_only=True)
+    except Exception as error:
+        log.warning("The checkpoint cannot be read (%s), so training starts again.", type(error).__name__)
+        return None
+    return run.checkpoint
 
 
-class Checkpoints(pl.Callback):
-    """Saves every few seconds, less often if saving is slow, and when asked to stop."""
+class Checkpoints(pl.callbacks.Checkpoint):
+    """Saves every few seconds, less often if saving is slow, and when asked to stop.
 
-    def __init__(self, run: Run, before_saving: Callable[[], None], on_saved: Callable[[], None]) -> None:
-        self.path, self.before_saving, self.on_saved = run.checkpoint, before_saving, on_saved
+    An ordinary DataLoader cannot go on from the middle of an epoch. With `between_epochs`, saving waits for an epoch's
+    end, unless that takes over ten minutes.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        between_epochs: bool,
+        before_saving: Callable[[], None],
+        on_saved: Callable[[], None],
+        must_stop: Callable[[], bool],
+    ) -> None:
+        self.path, self.between_epochs = run.checkpoint, between_epochs
+        self.before_saving, self.on_saved, self.must_stop = before_saving, on_saved, must_stop
         self.due = time.perf_counter() + CHECKPOINT_SECONDS
 
-    def readable(self) -> Path | None:
-        if not self.path.exists():
-            return None
-        try:
-            torch.load(self.path, map_location="cpu", weights_only=True)
-        except Exception as error:
-            log.warning("The checkpoint cannot be read (%s), so training starts again.", type(error).__name__)
-            return None
-        return self.path
-
     def save(self, trainer: pl.Trainer, then: Callable[[], None] = lambda: None) -> None:
+        """Every process calls this, and Lightning lets the first one write."""
         started = time.perf_counter()
         self.before_saving()
-        with replacing(self.path) as draft:
-            trainer.save_checkpoint(draft, weights_only=False)
+        if trainer.is_global_zero:
+            with replacing(self.path) as draft:
+                trainer.save_checkpoint(draft, weights_only=False)
+        else:
+            trainer.save_checkpoint(self.path, weights_only=False)
         then()
         now = time.perf_counter()
         self.due = now + max(CHECKPOINT_SECONDS, (now - started) / MOST_TIME_ON_CHECKPOINTS)
 
-    def on_train_batch_end(self, trainer: pl.Trainer, *batch: Any) -> None:
-        if interrupts.is_requested():
-            self.save(trainer)
-            raise interrupts.Interrupted
-        if time.perf_counter() >= self.due:
-            self.save(trainer, self.on_saved)  # timed together, or a slow tracking server would hold up every step
+    def on_train_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, batch: Any, number: int) -> None:
+        if (number + 1) % trainer.accumulate_grad_batches == 0:  # or the gradients so far would be lost
+            self._save_if_due(trainer, is_good_moment=not self.between_epochs)
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, module: Any) -> None:
+        self._save_if_due(trainer, is_good_moment=True)
 
     def on_test_batch_end(self, *batch: Any, **index: Any) -> None:
-        if interrupts.is_requested():
+        if self.must_stop():
             raise interrupts.Interrupted
+
+    def _save_if_due(self, trainer: pl.Trainer, is_good_moment: bool) -> None:
+        is_due = time.perf_counter() >= self.due + (0 if is_good_moment else LONGEST_EPOCH_SECONDS)
+        action = STOP if self.must_stop() else SAVE if is_due else GO_ON
+        if trainer.world_size > 1:
+            action = int(
+                trainer.strategy.reduce(torch.tensor(action, device=trainer.strategy.root_device), None, "max")
+            )
+        if action == STOP:
+            if is_good_moment:
+                self.save(trainer)
+            raise interrupts.Interrupted
+        if action == SAVE:
+            self.save(trainer, self.on_saved)  # timed together, or a slow tracking server would hold up every step
+
+
+class RandomStreams(pl.Callback):
+    """Keeps the global random streams in the checkpoint, so that dropout and shuffling go on as they would have."""
+
+    def __init__(self, seed: int | None) -> None:
+        self.seed = seed
+
+    def setup(self, trainer: pl.Trainer, module: Any, stage: str) -> None:
+        """A data module has just been set up under the data's seed. All that follows goes by the run's."""
+        if self.seed is not None:
+            pl.seed_everything(self.seed + trainer.global_rank, workers=True, verbose=False)
+        self.is_alone, self.device = trainer.world_size == 1, trainer.strategy.root_device
+
+    def state_dict(self) -> dict[str, Any]:
+        name, keys, *rest = np.random.get_state()
+        state: dict[str, Any] = {"python": random.getstate(), "numpy": (name, np.asarray(keys).tolist(), *rest)}
+        state |= {"torch": torch.get_rng_state()}
+        return state | ({"cuda": torch.cuda.get_rng_state(self.device)} if self.device.type == "cuda" else {})
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if self.is_alone:  # the first process's streams must not become everyone's
+            random.setstate(state["python"])
+            np.random.set_state(state["numpy"])
+            torch.set_rng_state(state["torch"])
+            if "cuda" in state:
+                torch.cuda.set_rng_state(state["cuda"], self.device)
+
+
+class KeepSigterm(pl.Callback):
+    """Takes SIGTERM back from Lightning, which would exit with code 0 and nothing saved.
+
+    The signal is answered by whoever had it before: `interrupts`, or a launcher that requeues the job.
+    """
+
+    def setup(self, trainer: pl.Trainer, module: Any, stage: str) -> None:
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
+        if threading.current_thread() is threading.main_thread() and self.handler is not None:
+            signal.signal(signal.SIGTERM, self.handler)
+
+    on_validation_start = on_test_start = on_train_start  # type: ignore[assignment]
 
 
 class ProgressBar(pl.Callback):
+    """Shows the share of the budget that is spent. Lightning's own would count the batches of an endless epoch."""
+
     FORMAT = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}"
 
-    def __init__(self, curves: Curves) -> None:
-        self.curves = curves
+    def __init__(self, curves: Curves, scoring: Scoring) -> None:
+        self.curves, self.scoring = curves, scoring
         self.bar: Any = None
+        self.validation = ""
 
     def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
         self.bar = progress(
             None, "train", total=1.0, initial=budget_spent(trainer), bar_format=self.FORMAT, smoothing=0
         )
 
+    def on_validation_end(self, trainer: pl.Trainer, module: Any) -> None:
+        if (headline := self.scoring.headline) and headline[0] in self.curves.validated:
+            self.validation = f", {headline[0]} {self.curves.validated[headline[0]]:.4g}"
+
     def on_train_batch_end(self, trainer: pl.Trainer, *batch: Any) -> None:
-        latest = "".join(f", {name} {value:.4g}" for name, value in self.curves.latest.items())
-        self.bar.set_postfix_str(f"step {trainer.global_step:,}{latest}", refresh=False)
+        loss = f", {LOSS} {self.curves.trained[LOSS]:.4g}" if LOSS in self.curves.trained else ""
+        self.bar.set_postfix_str(f"step {trainer.global_step:,}{loss}{self.validation}", refresh=False)
         self.bar.update(min(budget_spent(trainer), 0.9999) - self.bar.n)
 
     def on_test_start(self, trainer: pl.Trainer, module: Any) -> None:
-        self.bar = progress(None, "test", total=trainer.num_test_batches[0], bar_format=self.FORMAT)
+        batches = sum(trainer.num_test_batches)
+        self.bar = progress(None, "test", total=batches if np.isfinite(batches) else None, bar_format=self.FORMAT)
 
     def on_test_batch_end(self, *batch: Any, **index: Any) -> None:
         self.bar.update()

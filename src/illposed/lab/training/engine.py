@@ -1,162 +1,149 @@
-"""The one training path: Lightning fits, validates and tests, and item scores become metrics."""
+"""The one training path: Lightning fits, validates and tests, and what it finds becomes the run's result."""
 
+import logging
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pytorch_lightning as pl
-from pytorch_lightning.callbacks import Timer
-from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from pytorch_lightning.utilities.model_helpers import is_overridden
 
-from illposed.core.errors import UserError, readable
-from illposed.core.learner import Data, Learner, Scores, quiet_lightning
-from illposed.lab.config.job import Job, Placement, duration
+from illposed.core.caveats import Caveat
+from illposed.core.errors import UserError, listing
+from illposed.core.learner import budget_spent, quiet_lightning
+from illposed.core.protocol import Metric
+from illposed.lab.config.job import Job, Placement
+from illposed.lab.plain.config import direction_of, headline_of
 from illposed.lab.records.run import Point, Run
-from illposed.lab.training.callbacks import Checkpoints, Curves, ProgressBar
-from illposed.lab.training.parallel import Led, with_helpers
+from illposed.lab.training.callbacks import readable_checkpoint
+from illposed.lab.training.modules import seed_data
+from illposed.lab.training.parallel import fit_in_parallel
+from illposed.lab.training.trainer import Hooks, Training, prepare
 
-VALIDATIONS = 10
+log = logging.getLogger(__name__)
+PROFILE_LINES = 20
 
 
 @dataclass(frozen=True)
-class Hooks:
-    before_checkpoint: Callable[[], None] = lambda: None
-    on_checkpoint: Callable[[], None] = lambda: None
-    on_validation: Callable[[Point], None] = lambda point: None
+class Outcome:
+    result: dict[str, Any]  # as in result.json, less the notes
+    notes: list[str]
+    scores: pd.DataFrame  # for each item of the last stage. Empty for a plain LightningModule
+    metrics: list[Metric]  # that reduce them
 
 
-class Scoring(pl.Callback):
-    """Gathers the item scores of a pass, and reduces them as the method declares."""
-
-    def __init__(self, job: Job, report: Callable[[Point], None]) -> None:
-        self.method, self.report = job.method, report
-        self.batches: list[pd.DataFrame] = []
-        self.scores = pd.DataFrame()
-        self.metrics: dict[str, float] = {}
-
-    def on_test_batch_end(self, *context: Any, **index: Any) -> None:
-        scores: Scores = context[2]
-        names = {key: list(map(readable, own)) for key, own in scores.items() if _are_names(own)}
-        self.batches.append(pd.DataFrame(scores | names))
-        # Merged as they come. Thousands of small frames would each pin the freed memory around them.
-        while len(self.batches) > 1 and len(self.batches[-1]) >= len(self.batches[-2]):
-            self.batches[-2:] = [pd.concat(self.batches[-2:], ignore_index=True)]
-
-    on_validation_batch_end = on_test_batch_end
-
-    def on_validation_end(self, trainer: pl.Trainer, module: Any) -> None:
-        self.report(self._reduce("val"))
-
-    def on_test_end(self, trainer: pl.Trainer, module: Any) -> None:
-        self._reduce("test")
-
-    def _reduce(self, stage: str) -> dict[str, float]:
-        self.scores, self.batches = pd.concat(self.batches, ignore_index=True), []
-        values = {f"{stage}/{metric.name}": metric(self.scores) for metric in self.method.metrics(list(self.scores))}
-        finite = {name: value for name, value in values.items() if math.isfinite(value)}
-        self.metrics |= finite
-        return finite
+@contextmanager
+def lightning_errors() -> Iterator[None]:
+    """Lightning has a class of its own for arguments that do not go together. Those are mistakes in the config."""
+    with quiet_lightning():
+        try:
+            yield
+        except MisconfigurationException as error:
+            raise UserError(f"Lightning refuses this config: {error}") from error
 
 
-def _are_names(column: Any) -> bool:
-    """As those of files are, which need not be UTF-8."""
-    return isinstance(column, list) and all(isinstance(each, str) for each in column)
+@lightning_errors()
+def compute(job: Job, module: Any, data: Any, placement: Placement, training: Training, hooks: Hooks) -> Outcome:
+    training = _fit(job, module, data, placement, training, hooks)
+    trainer, curves = training.trainer, training.curves
+    notes = []
+    if stopped_early := job.trains and trainer.should_stop and budget_spent(trainer) < 0.99:
+        notes.append(f"Stopped early, at step {trainer.global_step:,}")
+    started = time.perf_counter()
+    if not job.evaluates and _can(job, module, data, "val") and training.scoring.validated_at != trainer.global_step:
+        seed_data(job)
+        trainer.validate(module, datamodule=data, verbose=False)
+    seconds = {"fit": curves.seconds, "test": 0.0} | ({} if job.tests else {"validate": time.perf_counter() - started})
+    logged: Point = {}
+    if job.tests and _can(job, module, data, "test"):
+        started = time.perf_counter()
+        seed_data(job)
+        logged = {
+            key: value for each in trainer.test(module, datamodule=data, verbose=False) for key, value in each.items()
+        }
+        seconds["test"] = time.perf_counter() - started
+    _show_profile(curves.run)
+
+    result = _from_logs(job, training, logged, notes) if job.is_plain else _from_scores(job, training, logged)
+    if not math.isfinite(result["metrics"].get(result["headline"], math.nan)):
+        raise UserError(f"The model diverged: {result['headline']} is not a finite number. Try a lower learning rate.")
+    result["metrics"] = {key: value for key, value in result["metrics"].items() if math.isfinite(value)}
+    result |= {"seconds": seconds, "resumed_from_step": curves.resumed_from, "steps": trainer.global_step}
+    result |= {"stopped_early": True} if stopped_early else {}
+    return Outcome(result, notes, training.scoring.scores, training.scoring.declared)
 
 
-def build(job: Job, data: Data) -> Learner:
-    pl.seed_everything(job.seed, verbose=False)
-    return job.model.build(data, job.seed)
-
-
-@quiet_lightning()
-def compute(
-    job: Job, module: Learner, data: Data, placement: Placement, run: Run, hooks: Hooks
-) -> tuple[dict[str, Any], pd.DataFrame]:
-    """The result, and the item scores of the last stage."""
-    curves = Curves(run, hooks.on_validation)
-    scoring, checkpoints = (
-        Scoring(job, curves.log_validation),
-        Checkpoints(run, hooks.before_checkpoint, hooks.on_checkpoint),
-    )
-    bars = [ProgressBar(curves)] if job.trainer.enable_progress_bar else []
-    callbacks, validates = [scoring, curves, *bars, checkpoints], bool(data.val)
-    trainer = make_trainer(job, module, placement, validates, callbacks)
-    resume = checkpoints.readable()
+def _fit(job: Job, module: Any, data: Any, placement: Placement, training: Training, hooks: Hooks) -> Training:
+    run = training.curves.run
+    resume: Path | None = readable_checkpoint(run)
     if resume is None:
         run.rewind(0)
-    fitter = trainer
-    if job.trainer.devices > 1:
-        with with_helpers(job, placement, resume):
-            fitter = make_trainer(job, module, placement, validates, callbacks, Led())
-            fitter.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
-            checkpoints.save(fitter)
-    elif job.trains:
-        trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
-    started = time.perf_counter()
-    if validates and curves.validated_at != fitter.global_step:
-        trainer.validate(module, datamodule=data, verbose=False)
-    validating = time.perf_counter() - started
-    if job.trains and fitter is trainer:
-        checkpoints.save(trainer)
-    started = time.perf_counter()
-    if job.tests:
-        trainer.test(module, datamodule=data, verbose=False)
-    seconds = {"fit": curves.seconds, "test": time.perf_counter() - started if job.tests else 0.0}
-    seconds |= {} if job.tests else {"validate": validating}
+    if not job.trains:
+        return training
+    if job.trainer.processes > 1:
+        # This Trainer then opens the last checkpoint with its budget spent, and goes on to test on one device.
+        steps, resumed_from = fit_in_parallel(job, placement, run, hooks, resume)
+        done = replace(job, trainer=job.trainer.model_copy(update={"max_steps": steps}))
+        training, resume = prepare(done, module, data, placement, run, hooks), run.checkpoint
+    seed_data(job)
+    training.trainer.fit(module, datamodule=data, ckpt_path=resume, weights_only=True)
+    if job.trainer.processes > 1:
+        training.curves.resumed_from = resumed_from
+    else:
+        training.checkpoints.save(training.trainer)
+    return training
 
+
+def _can(job: Job, module: Any, data: Any, stage: str) -> bool:
+    """Whether there is anything to validate, or to test."""
+    if not job.is_plain:
+        return bool(data.val) or stage == "test"
+    has_step = is_overridden("validation_step" if stage == "val" else "test_step", module, pl.LightningModule)
+    holder, parent = (module, pl.LightningModule) if data is None else (data, pl.LightningDataModule)
+    return has_step and is_overridden(f"{stage}_dataloader", holder, parent)
+
+
+def _from_scores(job: Job, training: Training, logged: Point) -> dict[str, Any]:
+    scoring = training.scoring
     if scoring.scores.empty:
         raise UserError("These data have no validation items, and a search may look at nothing else. Give it some.")
-    declared = job.method.metrics(list(scoring.scores))
-    headline = f"{'test' if job.tests else 'val'}/{declared[0].name}"
-    if headline not in scoring.metrics:
-        raise UserError(f"The model diverged: {headline} is not a finite number. Try a lower learning rate.")
-    result = {
-        "metrics": scoring.metrics,
-        "seconds": seconds,
-        "resumed_from_step": curves.resumed_from,
-        "steps": fitter.global_step,
-        "headline": headline,
-        "declared": {metric.name: {"unit": metric.unit, "better": metric.better} for metric in declared},
+    return {
+        "metrics": training.curves.validated | logged | scoring.metrics,
+        "headline": f"{'test' if job.tests else 'val'}/{scoring.declared[0].name}",
+        "declared": {metric.name: {"unit": metric.unit, "better": metric.better} for metric in scoring.declared},
     }
-    return result, scoring.scores
 
 
-def make_trainer(
-    job: Job,
-    module: Learner,
-    placement: Placement,
-    validates: bool,
-    callbacks: list[pl.Callback],
-    strategy: Led | None = None,
-    val_check_interval: int | None = None,
-) -> pl.Trainer:
-    settings, steps = job.trainer, job.trainer.max_steps or -1
-    limit = duration(settings.max_time) if settings.max_time else None
-    batches = steps // module.steps_at_once(steps)
-    trainer = pl.Trainer(
-        accelerator=placement.device,
-        devices=settings.devices if strategy else 1,
-        strategy=strategy or "auto",
-        use_distributed_sampler=False,
-        precision=placement.precision,  # type: ignore[arg-type]
-        max_steps=steps,
-        max_epochs=-1,
-        val_check_interval=val_check_interval or (limit / VALIDATIONS if limit else max(1, batches // VALIDATIONS)),
-        check_val_every_n_epoch=None,
-        limit_val_batches=None if validates else 0,
-        num_sanity_val_steps=0,
-        deterministic=settings.deterministic,
-        detect_anomaly=settings.detect_anomaly,
-        callbacks=[*([Timer(limit, verbose=False)] if limit else []), *callbacks],
-        plugins=None if strategy else [LightningEnvironment()],  # under Slurm the launcher requeues, and not Lightning
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-    )
-    # Lightning would answer SIGTERM by exiting with code 0, unsaved. `interrupts`, or the launcher, answers it.
-    trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
-    return trainer
+def _from_logs(job: Job, training: Training, tested: Point, notes: list[str]) -> dict[str, Any]:
+    """The run's metrics keep the names under which the module logged them."""
+    trained, validated = training.curves.trained, training.curves.validated
+    if not (job.tests or validated):
+        raise UserError(
+            "The module logs nothing in validation, and a search may look at nothing else. Use self.log there."
+        )
+    if not (last := tested or validated or trained):
+        raise UserError("The module logs nothing, so there is no result. Use self.log in its test_step.")
+    if job.tests and not tested:
+        stage = "validation" if validated else "training"
+        notes.append(Caveat("unreliable", f"Nothing was logged on test data, so {listing(last, 3)} come from {stage}"))
+    return {
+        "metrics": trained | validated | tested,
+        "headline": headline_of(list(last)),
+        "watched": headline_of(list(validated)) if validated else None,
+        "declared": {name: {"unit": "", "better": direction_of(name)} for name in last},
+        "own_names": True,
+    }
+
+
+def _show_profile(run: Run) -> None:
+    for file in sorted(run.folder.glob("logs/*-profile*.txt"))[:1]:
+        lines = file.read_text(encoding="utf-8").splitlines()[:PROFILE_LINES]
+        log.info(
+            "%s\nThe whole profile is in %s", "\n".join(" ".join(line.split())[:160] for line in lines), file.parent
+        )

@@ -17,6 +17,8 @@ from illposed.lab.config.job import Job, Placement
 
 @dataclass(frozen=True)
 class Machine:
+    """The devices that PyTorch finds here."""
+
     bfloat16: dict[str, bool]  # for each kind of device, the best first: whether it has the instructions
     gpu: str | None
 
@@ -45,8 +47,11 @@ class Machine:
         device = next((device for device in self.bfloat16 if device in kinds), None)
         if device is None:
             raise UserError(f"PyTorch finds no {wanted} device here. Leave trainer.accelerator at auto.")
-        if job.trainer.precision == "bf16-mixed" and not job.model.trains_in_bfloat16:
-            raise UserError("This model computes in float32 only. Leave trainer.precision at auto.")
+        if job.trainer.precision not in ("auto", "32-true") and not job.is_plain:
+            if not job.model.trains_in_bfloat16:
+                raise UserError("This model computes in float32 only. Leave trainer.precision at auto.")
+            if job.trainer.precision.endswith("true"):
+                raise UserError("This model keeps its weights in float32. Give trainer.precision=bf16-mixed, or auto.")
         if job.trainer.precision != "auto":
             return Placement(device, job.trainer.precision)
         return Placement(device, "bf16-mixed" if job.model.trains_in_bfloat16 and self.bfloat16[device] else "32-true")

@@ -1,88 +1,172 @@
-"""One run on several devices of a node, under Lightning's DDP.
+"""One run on several devices of a node, under Lightning's DDP and its spawning launcher.
 
-The process that owns the record leads: it alone validates, saves, tests and writes. It starts a helper for each further
-device, and they share nothing but gradients and the clock.
+Each process builds its own data and module from the config. The first writes the curves and the checkpoints. The
+command's process takes no step: it follows the run's folder, passes on a request to stop, and tests afterwards.
 """
 
+import multiprocessing
 import os
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import pytorch_lightning as pl
 import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 
 from illposed.core.errors import UserError
+from illposed.core.io.files import read_json, write_json, write_text
 from illposed.core.learner import quiet_lightning
 from illposed.lab.config.job import Job, Placement, check
-from illposed.lab.tracking.subprocesses import Leader, helping
+from illposed.lab.records.run import Run
+from illposed.lab.reports.terminal import log_to_stderr
+from illposed.lab.training import interrupts
+from illposed.lab.training.modules import build_data, build_module, seed_data
+from illposed.lab.training.scoring import Validation
+from illposed.lab.training.trainer import Hooks, prepare
+
+POLL_SECONDS = 0.2
 
 
-class _Started(LightningEnvironment):
+@dataclass(frozen=True)
+class _Order:
+    """What each process is told. They answer through files in `meeting`."""
+
+    config: dict[str, Any]
+    placement: Placement
+    run: Run
+    resume: Path | None
+    meeting: Path
+    threads: int
+
+    @property
+    def stop(self) -> Path:
+        return self.meeting / "stop"
+
+    @property
+    def refusal(self) -> Path:
+        return self.meeting / "refusal"
+
+
+def fit_in_parallel(job: Job, placement: Placement, run: Run, hooks: Hooks, resume: Path | None) -> tuple[int, int]:
+    """Leaves the trained model in the run's checkpoint. Returns its step, and the step that training resumed from."""
+    count = job.trainer.processes
+    if placement.device == "mps" or (placement.device == "cuda" and count > torch.cuda.device_count()):
+        raise UserError(f"There are not {count} {placement.device} devices here. Lower trainer.devices.")
+    if not str(job.trainer.others.get("strategy", "ddp")).startswith(("ddp", "auto")):
+        raise UserError("Several devices train under DDP. Leave trainer.strategy out.")
+    strategy = DDPStrategy(start_method="spawn", cluster_environment=LightningEnvironment())
+    pl.Trainer(accelerator=placement.device, devices=job.trainer.devices, strategy=strategy, logger=False)
+    assert strategy.launcher
+    with tempfile.TemporaryDirectory() as meeting:
+        order = _Order(job.resolved(), placement, run, resume, Path(meeting), max(1, torch.get_num_threads() // count))
+        try:
+            with _following(order, hooks):
+                steps = strategy.launcher.launch(_train, order)
+        except torch.multiprocessing.ProcessExitedException:
+            if order.refusal.exists():
+                raise UserError(order.refusal.read_text(encoding="utf-8")) from None
+            raise
+        finally:
+            strategy.launcher.kill(getattr(signal, "SIGKILL", signal.SIGTERM))
+    if steps is None:
+        raise interrupts.Interrupted
+    return steps
+
+
+@contextmanager
+def _following(order: _Order, hooks: Hooks) -> Iterator[None]:
+    """Calls the hooks from a thread as the processes get on. If one raises, they are stopped, and so is the caller."""
+    done, errors = threading.Event(), list[Exception]()
+
+    def follow() -> None:
+        saved_at = order.run.saved_at
+        while not done.wait(POLL_SECONDS) and not hooks.must_stop():
+            for file in sorted(order.meeting.glob("validation-*.json")):
+                hooks.on_validation(Validation(**read_json(file)))
+                file.unlink()
+            if order.run.saved_at != saved_at:
+                saved_at = order.run.saved_at
+                hooks.on_checkpoint()
+
+    def follow_and_stop() -> None:
+        try:
+            follow()
+        except Exception as error:
+            errors.append(error)
+        order.stop.touch()
+
+    (thread := threading.Thread(target=follow_and_stop, daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        try:
+            hooks.before_checkpoint()
+        except UserError:  # the checkpoint was made from files that have changed
+            order.run.checkpoint.unlink(missing_ok=True)
+            raise
+    if errors:
+        raise errors[0]
+
+
+class _Launched(LightningEnvironment):
     @property
     def creates_processes_externally(self) -> bool:
         return True
 
 
-class Led(DDPStrategy):
-    def __init__(self) -> None:
-        super().__init__(cluster_environment=_Started(), find_unused_parameters=True, broadcast_buffers=False)
+def _train(order: _Order) -> tuple[int, int] | None:
+    """One process's work. It returns None if it was stopped."""
+    for number in (signal.SIGINT, signal.SIGTERM):  # the command's process gets them, and passes them on
+        signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    torch.set_num_threads(order.threads)
+    log_to_stderr()
+    rank = int(os.environ["LOCAL_RANK"])
 
-    def barrier(self, name: Any = None, *arguments: Any, **options: Any) -> None:
-        if name != "Trainer.save_checkpoint":  # the leader saves alone, when its own clock says so
-            super().barrier(name)
+    def report(validation: Validation) -> None:
+        if rank == 0:
+            write_json(order.meeting / f"validation-{validation.step:012}.json", asdict(validation))
 
-
-@contextmanager
-def with_helpers(job: Job, placement: Placement, checkpoint: Path | None) -> Iterator[None]:
-    count = job.trainer.devices
-    if placement.device == "mps" or (placement.device == "cuda" and count > torch.cuda.device_count()):
-        raise UserError(f"There are not {count} {placement.device} devices here. Lower trainer.devices.")
-    with ExitStack() as stack:
-        meeting = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "store"
-        order: dict[str, Any] = {"job": job.resolved(), "placement": asdict(placement), "meeting": str(meeting)}
-        order |= {"checkpoint": checkpoint and str(checkpoint)}
-        ranks = stack.enter_context(ExitStack())
-        for helper in [ranks.enter_context(helping(__name__, order | {"rank": rank})) for rank in range(1, count)]:
-            helper.answer()
-        with _joined(0, count, placement, meeting), ranks:  # they end first: they may be waiting for another step
-            yield
-
-
-@contextmanager
-def _joined(rank: int, count: int, placement: Placement, meeting: Path) -> Iterator[None]:
-    """They meet through a file and talk over loopback, so no port is opened to the network."""
-    threads, environment = torch.get_num_threads(), dict(os.environ)
-    loopback = {"linux": "lo", "darwin": "lo0"}.get(sys.platform)
-    os.environ.update(dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), loopback) if loopback else {})
-    os.environ["LOCAL_RANK"] = str(rank)
-    torch.set_num_threads(max(1, threads // count))
-    backend = "nccl" if placement.device == "cuda" else "gloo"
-    torch.distributed.init_process_group(backend, meeting.as_uri(), rank=rank, world_size=count)
     try:
-        yield
-    finally:
-        if backend == "nccl":  # whose orderly end would wait for every process
-            torch.distributed.distributed_c10d._abort_process_group()
-        else:
-            torch.distributed.destroy_process_group()
-        torch.set_num_threads(threads)
-        os.environ.clear()
-        os.environ.update(environment)
+        with quiet_lightning():
+            job = check(order.config)
+            module = build_module(job, data := build_data(job))
+            _join(order, rank, job.trainer.processes)
+            strategy = DDPStrategy(
+                cluster_environment=_Launched(), find_unused_parameters=True, broadcast_buffers=False
+            )
+            hooks = Hooks(on_validation=report, must_stop=order.stop.exists)
+            training = prepare(job, module, data, order.placement, order.run, hooks, strategy)
+            seed_data(job)
+            training.trainer.fit(module, datamodule=data, ckpt_path=order.resume, weights_only=True)
+            training.checkpoints.save(training.trainer)
+    except interrupts.Interrupted:
+        return None
+    except UserError as error:
+        write_text(order.refusal, str(error))
+        os._exit(1)  # the launcher ends the others, which may be waiting for this one
+    return training.trainer.global_step, training.curves.resumed_from
 
 
-def serve(leader: Leader) -> None:
-    from illposed.lab.training import engine
+def _join(order: _Order, rank: int, count: int) -> None:
+    """The processes meet through a file and talk over loopback. Lightning's own meeting would open a port to all."""
+    if loopback := {"linux": "lo", "darwin": "lo0"}.get(sys.platform):
+        os.environ.update(dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), loopback))
+    backend = "nccl" if order.placement.device == "cuda" and torch.distributed.is_nccl_available() else "gloo"
+    torch.distributed.init_process_group(backend, (order.meeting / "store").as_uri(), rank=rank, world_size=count)
 
-    order = leader.order
-    job, placement = check(order["job"]), Placement(**order["placement"])
-    module = engine.build(job, data := job.data.build())
-    leader.answer("ready")
-    with _joined(order["rank"], job.trainer.devices, placement, Path(order["meeting"])), quiet_lightning():
-        trainer = engine.make_trainer(job, module, placement, bool(data.val), [], Led(), val_check_interval=2**62)
-        trainer.fit(module, datamodule=data, ckpt_path=order["checkpoint"], weights_only=True)
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

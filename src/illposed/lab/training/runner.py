@@ -16,40 +16,42 @@ from illposed.core.io.hashing import digest_of
 from illposed.core.memory import Sizes, listening
 from illposed.lab.config.job import Job
 from illposed.lab.records.forcing import is_done, is_forced, stand_in, swap_in
-from illposed.lab.records.identity import Identity
+from illposed.lab.records.identity import OUTSIDE_DATA, Identity
 from illposed.lab.records.outputs import Outputs
 from illposed.lab.records.protection import keep_listings
-from illposed.lab.records.provenance import keep_source, provenance, without_credentials
-from illposed.lab.records.run import TRACEBACK, Point, Record, Run
+from illposed.lab.records.provenance import keep_model_code, keep_source, provenance, without_credentials
+from illposed.lab.records.run import TRACEBACK, Record, Run
 from illposed.lab.tracking.mirror import Mirror
 from illposed.lab.training import interrupts
 from illposed.lab.training.hardware import Machine
+from illposed.lab.training.modules import build_data, build_module
 from illposed.lab.training.sizing import check_memory
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from illposed.core.learner import Data, Learner
+    from illposed.core.learner import Data
+    from illposed.lab.training.scoring import Validation
 
 log = logging.getLogger(__name__)
 DATA_KEPT = 2
 
 
-class Workbench:
-    """What the runs of one process share: where they go, what has been said, and the data last loaded."""
+class Workspace:
+    """What the runs of one process share: where they go, the notes already printed, and the data last loaded."""
 
-    def __init__(self, outputs: Outputs, mirror: Mirror) -> None:
-        self.outputs, self.mirror = outputs, mirror
+    def __init__(self, outputs: Outputs, mirror: Mirror, is_quiet: bool = False) -> None:
+        self.outputs, self.mirror, self.is_quiet = outputs, mirror, is_quiet
         self.said: set[str] = set()
         self.loaded: dict[str, tuple[Data, Sizes]] = {}
 
     def data(self, identity: Identity, runs_here: bool = True) -> "Data":
-        """Refuses a job that `runs_here`, as early as can be told, if it would not fit in memory."""
+        """The job's data. If the job `runs_here`, it is refused as soon as it is clear that memory would run out."""
         job, sizes = identity.job, dict[str, int]()
+        if job.is_plain:  # such a data module may keep state from run to run
+            return build_data(job)
 
         def check(announced: Sizes) -> None:
             sizes.update(announced)
-            if runs_here:
+            if runs_here and not job.evaluates:
                 check_memory(job, sizes)
 
         stamps = [version.stamp for each in identity.inputs.values() for version in each.versions]
@@ -57,7 +59,7 @@ class Workbench:
         check(self.loaded[key][1] if key in self.loaded else {})
         if key not in self.loaded:
             with listening(check):
-                data = job.data.build()
+                data = build_data(job)
             identity.confirm_inputs()
             self.loaded[key] = data, sizes
         self.loaded[key] = self.loaded.pop(key)
@@ -66,14 +68,16 @@ class Workbench:
 
     def say_once(self, lines: list[str]) -> None:
         for line in lines:
-            if line not in self.said:
+            if line not in self.said and not self.is_quiet:
                 log.info("%s", line)
         self.said.update(lines)
 
 
 class Runner:
-    def __init__(self, job: Job, bench: Workbench) -> None:
-        self.job, self.bench, self.outputs, self.mirror = job, bench, bench.outputs, bench.mirror
+    """Finds a job's run if it is finished, and otherwise continues or computes it."""
+
+    def __init__(self, job: Job, workspace: Workspace) -> None:
+        self.job, self.workspace, self.outputs, self.mirror = job, workspace, workspace.outputs, workspace.mirror
         self.identity = Identity.of(job)
         self.computed = False
 
@@ -85,40 +89,50 @@ class Runner:
     def finish(
         self,
         on_start: Callable[[Run], None] = lambda run: None,
-        on_validation: Callable[[Point], None] = lambda point: None,
+        on_validation: Callable[["Validation"], None] = lambda validation: None,
     ) -> Run:
         # With no run to find, mistakes in the data need not wait for PyTorch to say what this machine is.
         if not ((self.outputs.root / "runs").exists() and is_done(self.run)):
             self._compute(on_start, on_validation)
         if not self.computed:
-            self.run.add_name(self.job.name)
+            adopt(self.run, self.job)
         shutil.rmtree(self.run.checkpoint.parent, ignore_errors=True)
         self.mirror.sync(self.run)
         return self.run
 
-    def _compute(self, on_start: Callable[[Run], None], on_validation: Callable[[Point], None]) -> None:
-        job, data = self.job, self.bench.data(self.identity)
+    def _compute(self, on_start: Callable[[Run], None], on_validation: Callable[["Validation"], None]) -> None:
+        job, data = self.job, self.workspace.data(self.identity)
         machine = Machine.probe(self.outputs.cache)
         placement = machine.place(job)
         run = self.run = self.identity.run_in(self.outputs, placement)
         with self.outputs.turn(run):
             if is_done(run):
                 return
-            from illposed.lab.training import engine
+            from illposed.lab.training import engine, trainer
+            from illposed.lab.training.storing import store
 
-            notes = [*data.notes, *job.model.notes, *filter(None, [job.budget_note])]
-            self.bench.say_once([f"{job.method.name} on {placement.device}, {placement.precision}", *notes])
-            module = engine.build(job, data)
+            notes = _notes(job, data)
+            self.workspace.say_once([f"{job.method.name} on {placement.device}, {placement.precision}", *notes])
+            module = build_module(job, data)
             self.identity.code.confirm()
             self.run = stand_in(run) if is_forced(run) else run
+            hooks = trainer.Hooks(lambda: self._confirm(data), self._sync, on_validation)
+            with engine.lightning_errors():  # before there is a record, so that a mistake leaves none
+                training = trainer.prepare(job, module, data, placement, self.run, hooks)
             with interrupts.deferred(), self._recording_failure():
                 self._begin(provenance(self.run, self.identity, machine, placement))
                 on_start(run)
                 if job.trains:
                     self._sync()
-                hooks = engine.Hooks(lambda: self._confirm(data), self._sync, on_validation)
-                result, scores = engine.compute(job, module, data, placement, self.run, hooks)
-                self._store(module, data, scores, result | _described(notes))
+                with job.model_code():
+                    outcome = engine.compute(job, module, data, placement, training, hooks)
+                    result = outcome.result | _described([*notes, *outcome.notes])
+                    self.workspace.say_once(outcome.notes)
+                    store(job, self.run, module, data, outcome)
+                self._confirm(data)
+                if not job.evaluates:
+                    keep_model_code(self.run, self.identity)
+                self.run.finish(result)
                 if self.run != run:
                     swap_in(self.run, run)
                     log.info("Replaced the earlier record of run %s.", run.id)
@@ -136,31 +150,14 @@ class Runner:
         """Before a checkpoint or a result is stored: that it comes from the code and the files that its id names."""
         self.identity.code.confirm()
         # A model reads its own inputs when it likes, and each further process reads the data for itself.
-        if (
-            data.reads_late
-            or self.job.trainer.devices > 1
-            or any(key.startswith("model.") for key in self.identity.inputs)
-        ):
+        has_own_inputs = any(key.startswith(OUTSIDE_DATA) for key in self.identity.inputs)
+        if self.job.is_plain or data.reads_late or self.job.trainer.processes > 1 or has_own_inputs:
             self.identity.confirm_inputs()
         keep_source(self.run, self.identity)
 
     def _sync(self) -> None:
         if self.run == self.outputs.run(self.run.id):  # until a forced run is whole, MLflow shows the old one
             self.mirror.sync(self.run)
-
-    def _store(self, module: "Learner", data: "Data", scores: "pd.DataFrame", result: dict[str, Any]) -> None:
-        from illposed.lab.pyfunc import describe_for_mlflow
-        from illposed.lab.reports.figures import save_figures, training_figures
-
-        run = self.run
-        module.eval().save(run.model)
-        describe_for_mlflow(run.model)
-        if self.job.tests:
-            with (run.folder / "scores.parquet").open("wb") as file:
-                scores.to_parquet(file, index=False)
-            save_figures({**module.figures(data, scores), **training_figures(run, result)}, run.folder / "figures")
-        self._confirm(data)
-        run.finish(result)
 
     @contextmanager
     def _recording_failure(self) -> Iterator[None]:
@@ -171,6 +168,28 @@ class Runner:
                 mark_failed(self.run, error)
                 self._sync()
             raise
+
+
+def adopt(run: Run, job: Job) -> None:
+    """Gives a finished run what a job asks for that has no say in its id: a name, and loggers."""
+    run.add_name(job.name)
+    if job.loggers and any(
+        "save_dir" in part.arguments or not (run.folder / "logs" / name).exists() for name, part in job.loggers.items()
+    ):
+        from illposed.lab.training.trainer import log_finished_run
+
+        log_finished_run(job, run)
+
+
+def _notes(job: Job, data: Any) -> list[str]:
+    notes = job.notes if job.is_plain else [*data.notes, *job.notes]
+    if earlier := job.evaluates or job.init_from:
+        notes += [] if job.is_plain else job.data.seen_by(earlier.trained, data)
+        # A model that learnt from made-up data stays labelled so when it is tested on real ones.
+        unsaid = {"pretrained", "embedded", "simulated"} - {each.kind for each in notes if isinstance(each, Caveat)}
+        inherited = earlier.run.caveats if earlier.run else []
+        notes += [Caveat(each.kind, f"In its training: {each}") for each in inherited if each.kind in unsaid]
+    return notes
 
 
 def _described(notes: list[str]) -> dict[str, Any]:

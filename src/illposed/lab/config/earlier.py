@@ -1,0 +1,93 @@
+"""The earlier model that a job tests (`evaluate`) or starts from (`init_from`)."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from illposed.core.errors import UserError, listing
+from illposed.core.io.places import located
+from illposed.core.own_code import own_code
+from illposed.core.parts import targets_in
+from illposed.core.saved import MANIFEST, Trained, read_manifest
+from illposed.lab.records.outputs import Outputs
+from illposed.lab.records.run import Run, flatten
+from illposed.lab.registry import unregistered
+
+TRAINING_KEYS = ("seed", "trainer.max_steps", "trainer.max_time", "trainer.max_epochs")
+
+
+@dataclass(frozen=True)
+class EarlierModel:
+    folder: Path
+    run: Run | None  # None for a model's folder that stands alone
+    reference: str  # finds it again later, when a name may stand for another run
+
+    @classmethod
+    def find(cls, reference: str, key: str) -> Self:
+        outputs, folder = Outputs.from_environment(), located(reference)
+        if (folder / MANIFEST).is_file() and not Run(folder.parent).exists:
+            if key == "evaluate":
+                raise UserError(f"{reference} is a model with no run, so its config is unknown. Give a run.")
+            return cls(folder, None, str(folder))
+        try:
+            run = outputs.trained(Run(folder.parent) if (folder / MANIFEST).is_file() else outputs.find(reference))
+        except UserError as error:
+            raise UserError(f"{key}: {error}") from None
+        return cls(run.model, run, run.id if run == outputs.run(run.id) else str(run.folder))
+
+    @property
+    def label(self) -> str:
+        return f"run {self.run.id}" if self.run else str(self.folder)
+
+    @property
+    def method(self) -> str:
+        return self.run.provenance["method"] if self.run else read_manifest(self.folder)["method"]
+
+    @property
+    def trained(self) -> Trained:
+        """As a method sees it."""
+        if not self.run:
+            return Trained(self.folder)
+        keys, digests = self.run.config["data"], self.run.provenance["data"]
+        of_data = {key: digest for key, digest in digests.items() if not key.startswith(("model.", "init_from"))}
+        return Trained(self.folder, keys, of_data)
+
+    @property
+    def model_keys(self) -> dict[str, Any]:
+        return self.run.config["model"] if self.run else read_manifest(self.folder).get("config", {})
+
+    def own_schema(self) -> AbstractContextManager[None]:
+        return own_code(self.folder, unregistered([self.model_keys["_target_"]]))
+
+    def own_code(self, training_parts: Sequence[str]) -> AbstractContextManager[None]:
+        needed = {key: value for key, value in self.model_keys.items() if key not in training_parts}
+        return own_code(self.folder, unregistered(list(targets_in(needed))))
+
+    def differences(self, model_keys: dict[str, Any]) -> dict[str, Any]:
+        """Its own values of the model's keys in which a config differs from it."""
+        theirs, own = flatten(self.model_keys, "model."), flatten(model_keys, "model.")
+        nodes = {key.removesuffix("._target_") for key in (*theirs, *own) if key.endswith("._target_")}
+        nodes -= set() if self.method == "lightning" else {"model"}
+        # A key that only one side has is new in this release, unless it belongs to a part.
+        keys = [key for key in theirs | own if (key in theirs and key in own) or key.startswith(tuple(nodes))]
+        return {key: theirs.get(key) for key in keys if theirs.get(key) != own.get(key)}
+
+    def check_same_model(self, config: dict[str, Any], test_keys: Sequence[str] | None) -> None:
+        """An evaluation's record must not claim a setting that the model was not trained with.
+
+        `test_keys` may differ. For a model that is not trained they are None, and all but its class may differ.
+        """
+        assert self.run
+        changed = list(self.differences(config["model"]))
+        if test_keys is None and not config.get("lightning"):
+            changed = [key for key in changed if key.endswith("_target_")]
+        changed = [key for key in changed if key.removeprefix("model.") not in (test_keys or ())]
+        theirs, own = flatten(self.run.config), flatten(config)
+        if changed := changed + [key for key in TRAINING_KEYS if theirs.get(key) != own.get(key)]:
+            free = listing(["the data's keys", *(f"model.{key}" for key in test_keys or ())])
+            raise UserError(
+                f"{listing(changed)} would need another training, and evaluate tests {self.label} as it is. "
+                f"It can change {free}."
+            )

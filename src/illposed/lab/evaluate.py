@@ -1,0 +1,78 @@
+"""`illposed evaluate`: new records that test a run's model, and train nothing.
+
+The run's config is handed to Hydra as if it were an experiment, so overrides, other data and `-m` work as in `run`.
+"""
+
+import re
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+
+from illposed.core.context import environment_with
+from illposed.core.errors import UserError
+from illposed.core.io.places import located
+from illposed.core.own_code import AGREED, require_agreement
+from illposed.core.parts import targets_in
+from illposed.lab.app import run_app
+from illposed.lab.config.overrides import split_options
+from illposed.lab.records.outputs import Outputs
+from illposed.lab.records.run import Record, Run
+from illposed.lab.records.sweep import Sweep
+from illposed.lab.registry import unregistered
+
+KEPT_TRAINER_KEYS = ("max_steps", "max_time", "max_epochs")  # they say how the model was trained
+
+
+def evaluate(arguments: list[str]) -> list[Record]:
+    """The first word names a run, or a sweep whose runs are all tested. The rest are as for `illposed run`."""
+    options, words = split_options(arguments)
+    if not words or ("=" in words[0] and not Run(located(words[0])).exists):
+        raise UserError("Name the run to test, as in: illposed evaluate RUN data.test_level=50")
+    (reference, *overrides), outputs = words, Outputs.from_environment()
+    if refused := next((line for line in overrides if line.startswith(("experiment=", "model=", "search="))), None):
+        raise UserError(f"evaluate tests the run's model as it is, so it does not take {refused}.")
+    found = outputs.find_either(reference)
+    if not (runs := found.results() if isinstance(found, Sweep) else [found]):
+        raise UserError(f"{reference} has no finished run to test.")
+    has_other_data = any(line.startswith("data=") for line in overrides)
+    if runs[0].config.get("lightning"):  # whose data module's arguments need not have been spelt out
+        overrides = [f"++{line}" if line.startswith("data.") else line for line in overrides]
+    configs = [_as_experiment(run, outputs.trained(run)) for run in runs]
+    named = unregistered(target for config in configs for target in _needed_code(config, has_other_data))
+    if "--yes" not in options:
+        require_agreement(named, found.folder)
+    choices = ",".join(_register(run.id, config) for run, config in zip(runs, configs, strict=True))
+    with environment_with({AGREED: "1"} if named else {}):
+        return run_app([f"experiment={choices}", *overrides, *options, *(["-m"] if len(runs) > 1 else [])])
+
+
+def _as_experiment(run: Run, trained: Run) -> dict[str, Any]:
+    """Without what only training uses. The device and the precision are chosen afresh."""
+    config = {
+        key: value for key, value in run.config.items() if key not in ("name", "callbacks", "logger", "init_from")
+    }
+    config["trainer"] = {key: value for key, value in config["trainer"].items() if key in KEPT_TRAINER_KEYS}
+    return config | {"evaluate": str(trained.folder)}
+
+
+def _needed_code(config: dict[str, Any], has_other_data: bool) -> list[str]:
+    """That of the data and the metrics. The model's own is asked about when it is needed."""
+    data = None if has_other_data else config["data"]
+    return list(targets_in([data, config.get("metrics")]))
+
+
+def _register(run_id: str, config: dict[str, Any]) -> str:
+    """Returns the name of the experiment. Its data are a choice of their own, so that `data=` replaces them whole."""
+    name, config, store = f"run_{run_id}", _escaped(config), ConfigStore.instance()
+    store.store(name, config.pop("data"), group="data")
+    store.store(name, {"defaults": [{"override /data": name}]} | config, group="experiment", package="_global_")
+    return name
+
+
+def _escaped(value: Any) -> Any:
+    """A record's values are final: text in it that looks like an interpolation stays text."""
+    if isinstance(value, dict):
+        return {key: _escaped(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_escaped(each) for each in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

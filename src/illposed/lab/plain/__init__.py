@@ -1,0 +1,1 @@
+"""`experiment=lightning`: anyone's LightningModule and data module, unchanged."""
