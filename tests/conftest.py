@@ -1,3 +1,4 @@
+import io
 import logging
 import os
 import subprocess
@@ -73,8 +74,9 @@ def cli(outputs, monkeypatch, capsys):
     """The real entry point, in this process, which spares each call the import of Lightning."""
     from illposed.cli import main
 
-    def call(*arguments):
+    def call(*arguments, typed=""):
         monkeypatch.setattr(sys, "argv", ["illposed", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
         capsys.readouterr()
         with pytest.raises(SystemExit) as stop:
             main()

@@ -17,7 +17,9 @@ def studied(trials, objectives):
     study = optuna.create_study(directions=["maximize"] * objectives, sampler=optuna.samplers.RandomSampler(0))
     study.tell(study.ask(), state=optuna.trial.TrialState.PRUNED)
     for _ in range(trials):
-        trial = study.ask({key: axis.distribution() for key, axis in SPACE.items()})
+        trial = study.ask()
+        for key, axis in SPACE.items():
+            axis.suggest(trial, key)
         study.tell(trial, [trial.params["lr"] ** 0.2, -trial.number][:objectives])
     return study
 

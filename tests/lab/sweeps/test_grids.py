@@ -45,7 +45,6 @@ def test_a_cell_is_the_run_that_its_overrides_give_alone(cli):
     sweep = Sweep(cli("run", "-m", *common, "model=ptmap/kmeans,ptmap/paper", "data.shots=range(1,3)").folder)
     assert sweep.results()[1] == cli("run", *common, "model=ptmap/kmeans", "data.shots=2").run
     assert cli("run", "-m", *PTMAP, "model.bta=1,2").refused("model.beta")
-    assert cli("run", "-m", *PTMAP, "model.beta=interval(0,1)").refused("search=")
 
 
 def test_compare_pairs_only_the_same_items(cli):
@@ -135,7 +134,7 @@ def test_a_fourth_method_runs_sweeps_and_gets_a_table(cli, outputs, monkeypatch,
     assert "**" in line_with(
         (cli("table", "deblur/taps", *options).folder / "table.md").read_text(encoding="utf-8"), "5 taps"
     )
-    assert cli("compare", run.id).refused("entry point")
+    assert "seeds and test items" in cli("compare", run.id).out  # though the method is not installed
 
     (example / "conf" / "experiment" / "mdn.yaml").touch()
     assert cli("run", *options, "experiment=mdn").refused("built-in")

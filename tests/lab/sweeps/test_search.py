@@ -7,7 +7,7 @@ from optuna.trial import TrialState
 
 from illposed.lab.records.sweep import Sweep
 from illposed.lab.sweeps.trials import Trials
-from illposed.lab.training import engine, interrupts
+from illposed.lab.training import interrupts, runner
 from illposed.ptmap.config import FeaturesConfig
 
 BETA = ["run", "-m", "experiment=ptmap", "search=ptmap/beta", "data.episodes=20"]
@@ -163,8 +163,8 @@ def test_a_trial_that_kills_its_process_fails_at_last(cli, own_search, monkeypat
         return build(job, *arguments)
 
     search = own_search("objectives: maximize headline\nspace: {model: {beta: {choices: [1, 0.5]}}}")
-    command, build = [*search, "search.sampler=grid", "experiment=ptmap", "data.episodes=20"], engine.build
-    monkeypatch.setattr(engine, "build", fatal)
+    command, build = [*search, "search.sampler=grid", "experiment=ptmap", "data.episodes=20"], runner.build_module
+    monkeypatch.setattr(runner, "build_module", fatal)
     for _ in range(3):
         with pytest.raises(Death):
             cli(*command)

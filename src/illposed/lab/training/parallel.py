@@ -13,6 +13,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,9 @@ def fit_in_parallel(job: Job, placement: Placement, run: Run, hooks: Hooks, resu
         order = _Order(job.resolved(), placement, run, resume, Path(meeting), max(1, torch.get_num_threads() // count))
         try:
             with _following(order, hooks):
-                steps = strategy.launcher.launch(_train, order)
+                steps = strategy.launcher.launch(
+                    partial(_train, order)
+                )  # as an argument it would be searched for modules
         except torch.multiprocessing.ProcessExitedException:
             if order.refusal.exists():
                 raise UserError(order.refusal.read_text(encoding="utf-8")) from None
