@@ -1,5 +1,6 @@
 """The docs are run. To try one page: scripts/test -m slow tests/test_docs.py -k tutorials/mdn"""
 
+import importlib
 import io
 import pkgutil
 import re
@@ -119,6 +120,11 @@ def test_the_names_in_the_docs_exist():
 def test_the_names_in_the_released_docs_still_exist(release):
     for name in names_in(release):
         pkgutil.resolve_name(name)
+
+
+def test_the_reference_is_up_to_date(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs" / "tools")
+    assert not importlib.import_module("reference").out_of_date(), "Run `scripts/docs reference`."
 
 
 def test_the_searches_and_tables_in_the_docs_are_valid():
