@@ -2,11 +2,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import pytorch_lightning as pl
 import torch
 from PIL import Image
 
+from illposed.core.fitting import fit, recipe
 from illposed.ptmap.backbones.augmentation import augmented
 from illposed.ptmap.backbones.resnets import ResNet
+from illposed.ptmap.config import ImagesConfig
 
 
 @pytest.mark.parametrize(
@@ -63,3 +66,49 @@ def test_a_backbone_learns_keeps_its_best_and_feeds_an_evaluation_by_its_id(cli)
     assert metrics["val/accuracy"] == pytest.approx(max(validated), abs=0.3)
     assert cli(*evaluation, "data.backbone=abcdef").refused("not one finished run")
     assert cli(*training, "data.backbone=resnet18").refused("data.backbone=null")
+
+
+class Watch(pl.Callback):
+    """Keeps the images that the network trains on, and the learning rates of each step."""
+
+    def __init__(self):
+        self.images, self.rates = [], []
+
+    def on_train_start(self, trainer, module):
+        module.network.register_forward_pre_hook(lambda network, given: self.images.append(given[0].sum().item()))
+
+    def on_train_batch_start(self, trainer, *batch):
+        self.rates.append(trainer.optimizers[0].param_groups[0]["lr"])
+
+
+def trained(keys=None, **trainer):
+    data = ImagesConfig(
+        path="novel", val_path="new", base_path="base", backbone=None, image_size=16, ways=2, queries=2, episodes=3
+    )
+    model = recipe("ptmap/resnet12", **{"width": 2, "batch_size": 4, "mixup_from": 1.0} | (keys or {}))
+    return fit(model, data, callbacks=[watch := Watch()], **trainer), watch
+
+
+@pytest.mark.usefixtures("folders")
+def test_accumulated_batches_differ_and_overfitted_ones_repeat():
+    plain = trained(max_steps=4)[1].images
+    assert len(set(plain)) == 4
+    assert trained(max_steps=2, accumulate_grad_batches=2, gradient_clip_val=1.0)[1].images == plain
+    assert trained(max_steps=4, overfit_batches=2)[1].images[:2] == plain[:2]
+    assert set(trained(max_steps=4, overfit_batches=1)[1].images) == {plain[0]}
+
+
+@pytest.mark.usefixtures("folders")
+def test_a_sanity_check_does_not_choose_the_untrained_weights():
+    module, _ = trained(max_steps=1, limit_val_batches=None, num_sanity_val_steps=1, val_check_interval=5)
+    assert module.accuracies and module.best_accuracy < 0
+
+
+@pytest.mark.usefixtures("folders")
+def test_the_schedule_drives_any_optimiser_unless_a_scheduler_replaces_it():
+    keys = {"optimizer": {"_target_": "torch.optim.AdamW", "lr": 0.01}}
+    module, watch = trained(keys, max_steps=4)
+    assert type(module.trainer.optimizers[0]) is torch.optim.AdamW
+    assert watch.rates == pytest.approx([0.0001, 0.008536, 0.005, 0.001464], rel=1e-3)
+    keys["scheduler"] = {"_target_": "torch.optim.lr_scheduler.ExponentialLR", "gamma": 0.5}
+    assert trained(keys, max_steps=3)[1].rates == [0.01, 0.005, 0.0025]

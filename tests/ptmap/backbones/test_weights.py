@@ -18,16 +18,11 @@ from illposed.ptmap.backbones.weights import find_weights
 from illposed.ptmap.config import ImagesConfig
 from illposed.ptmap.data.images import read_class_folders
 
+pytestmark = pytest.mark.usefixtures("folders")
 DATA = ["data=ptmap/images", "data.ways=2", "data.queries=2", "data.episodes=5", "tracking=none"]
 TRAIN = ["run", "experiment=ptmap/backbone", *DATA, "data.path=novel", "data.base_path=base", "data.image_size=16"]
 TRAIN += ["model.width=2", "trainer.max_steps=2", "name=mine"]
 TEST = ["run", "experiment=ptmap", *DATA, "data.path=novel", "data.base_path=base"]
-
-
-@pytest.fixture(autouse=True)
-def folders(outputs, bursts):
-    for seed, name in enumerate(("base", "novel", "new")):
-        bursts(name, scenes=3, frames=4, seed=seed, side=16)
 
 
 @pytest.fixture
