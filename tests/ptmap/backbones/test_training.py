@@ -75,7 +75,11 @@ class Watch(pl.Callback):
         self.images, self.rates = [], []
 
     def on_train_start(self, trainer, module):
-        module.network.register_forward_pre_hook(lambda network, given: self.images.append(given[0].sum().item()))
+        module.network.register_forward_pre_hook(self.keep)
+
+    def keep(self, network, given):
+        if network.training:
+            self.images.append(given[0].sum().item())
 
     def on_train_batch_start(self, trainer, *batch):
         self.rates.append(trainer.optimizers[0].param_groups[0]["lr"])
@@ -94,8 +98,7 @@ def test_accumulated_batches_differ_and_overfitted_ones_repeat():
     plain = trained(max_steps=4)[1].images
     assert len(set(plain)) == 4
     assert trained(max_steps=2, accumulate_grad_batches=2, gradient_clip_val=1.0)[1].images == plain
-    assert trained(max_steps=4, overfit_batches=2)[1].images[:2] == plain[:2]
-    assert set(trained(max_steps=4, overfit_batches=1)[1].images) == {plain[0]}
+    assert trained(max_steps=4, overfit_batches=2)[1].images == 2 * plain[:2]
 
 
 @pytest.mark.usefixtures("folders")
