@@ -7,7 +7,7 @@ import shlex
 import signal
 import sys
 import traceback
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -213,7 +213,7 @@ def classify(
     output: Annotated[str, typer.Option("--output", "-o", help="The table to write.")],
     run: Annotated[str | None, typer.Option(help="Use this run's classifier and backbone, and not ptmap/best.")] = None,
     backbone: Annotated[
-        str | None, typer.Option(help="A timm or Hugging Face name, or a run. Default: DINOv2.")
+        str | None, typer.Option(help="A timm or Hugging Face name, a run, or mine.Net. Default: DINOv2.")
     ] = None,
     image_size: Annotated[int | None, typer.Option(min=32, max=1024, help="In pixels. Smaller is faster.")] = None,
     yes: Yes = False,
@@ -230,12 +230,10 @@ def classify(
     if record:
         trained = Trained(record.model, digests=record.provenance["data"])
         models = Outputs(record.folder.parents[1]).models()  # a run from elsewhere has its backbone beside it
-    with (
-        at_once(),
-        _agreeing(yes),
-        protecting(outputs, [record] if record else []),
-        model_code(record.model) if record else nullcontext(),
-    ):
+    with at_once(), _agreeing(yes), protecting(outputs, [record] if record else []):
+        if record:
+            with model_code(record.model):  # asks or refuses now. It is left again, as --backbone may name newer code
+                pass
         print(classify(labelled, unlabelled, output, trained, backbone, image_size, models))
 
 

@@ -121,7 +121,7 @@ def with_tiny_budget(words):
     if words[0] not in ("run", "table") or line == "table" or promises.PRINTS_ONLY.intersection(words):
         return words
     if "ptmap/backbone " in f"{line} ":
-        tiny = ["data.episodes=5", "model.width=2", "trainer.max_steps=2"]
+        tiny = ["data.episodes=5", "trainer.max_steps=2", *([] if "model.network" in line else ["model.width=2"])]
     elif "ptmap" in line:
         tiny = ["data.episodes=5"]
     else:

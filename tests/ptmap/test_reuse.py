@@ -1,5 +1,8 @@
 """`illposed evaluate` and `init_from`, for classifiers and backbones."""
 
+import tarfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -33,6 +36,7 @@ def test_a_classifier_keeps_its_base_statistics_on_other_episodes_and_features(c
     assert kinds(cli("evaluate", run.id, "data.path=base.npz", "data.base_path=null").run) == ["overlap"]
     assert kinds(cli("evaluate", run.id, "data.path=reversed.npz").run) == ["unreliable"]
     assert cli("evaluate", run.id, "data.path=narrow.npz").refused("9 wide")
+    assert cli("evaluate", run.id, "model.beta=1").refused("other base statistics")
 
     without = cli(*command[:-1]).run
     assert scores_of(cli("evaluate", without.id, command[-1]).run) == scores_of(without) != scores_of(run)
@@ -47,7 +51,11 @@ def test_base_statistics_refuse_the_features_of_another_backbone(cli):
     run, paper = cli(*command).run, cli(*command, "model=ptmap/paper").run
     assert kinds(cli("evaluate", run.id, "data.path=new").run) == ["pretrained"]
     assert cli("evaluate", run.id, "data.backbone=second").refused("only for its own backbone")
-    assert scores_of(cli("evaluate", paper.id, "data.backbone=second", "model.alpha=0.5").run) != scores_of(paper)
+    other = ["data.backbone=second", "model.lambda=1"]
+    direct = cli(*command, "model=ptmap/paper", *other).run
+    assert scores_of(cli("evaluate", paper.id, *other).run) == scores_of(direct) != scores_of(paper)
+    cli(*TRAIN, "name=first", "seed=2")
+    assert cli("evaluate", paper.id).refused("now stands for other weights")
 
 
 @pytest.mark.usefixtures("folders")
@@ -65,3 +73,14 @@ def test_a_backbone_is_tested_on_other_images_and_trained_further(cli):
     on_first_images = ["run", "experiment=ptmap", *IMAGES, "data.path=base", "data.base_path=null"]
     assert "overlap" in kinds(cli(*on_first_images, f"data.backbone={second.id}").run)
     assert cli(*further, "model.width=4").refused("model.width=2")
+
+
+@pytest.mark.parametrize("outputs_name", ["outputs"])
+def test_runs_of_the_first_release_are_tested_and_continued(cli, outputs, tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "formats" / "format_1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    images = ["data.path=novel", "data.base_path=base", "tracking=none"]
+    features = ["data.path=novel.npz", "data.base_path=base.npz", "tracking=none"]
+    for name, data in (("ptmap_best", features), ("backbone", images), ("on_backbone", images)):
+        assert scores_of(cli("evaluate", name, *data).run) == pytest.approx(scores_of(outputs.find(name)), abs=1e-4)
+    assert read_manifest(cli(*TRAIN, "init_from=backbone").run.model)["steps"] == 7

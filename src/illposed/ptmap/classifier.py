@@ -67,12 +67,6 @@ class Classifier(Learner):
         self.base = BaseStatistics.of(self.transform(torch.from_numpy(features)), torch.from_numpy(classes))
         self.seen, self._prepared = Seen.of_items(base), None
 
-    def correlation_with_base(self, features: np.ndarray) -> float:
-        """The correlation, across the features' dimensions, of their mean with that of the base classes."""
-        assert self.base is not None
-        self.base.check_width(some := torch.from_numpy(features[:: -(-len(features) // ROWS_AT_ONCE)]))
-        return torch.stack([self.transform(some).mean(0), self.base.mean.cpu()]).corrcoef()[0, 1].item()
-
     def prepare(self, features: Tensor) -> Tensor:
         """The steps that treat each item alone, and so are done once for all episodes. Shapes are (items, width)."""
         features = self.transform(features)
@@ -125,9 +119,7 @@ class Classifier(Learner):
 
     def load(self, folder: Path) -> None:
         """Takes over the weights and the base statistics that `save` wrote."""
-        weights = read_weights(folder)
-        if "base.mean" in weights:
-            self.base = BaseStatistics(weights["base.mean"], weights["base.whitening"])
+        self.base = BaseStatistics.among(read_weights(folder))
         load_weights(self, folder)
         self.origin, self._prepared = read_manifest(folder)["features"], None
         self.seen = Seen.load(folder) or Seen()

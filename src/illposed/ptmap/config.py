@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from illposed.core.caveats import Caveat
-from illposed.core.errors import UserError
+from illposed.core.errors import UserError, listing
 from illposed.core.io.files import image_files, name_passed_over
 from illposed.core.memory import Sizes, announce
 from illposed.core.parts import Part, PartOr
@@ -88,6 +88,11 @@ class EpisodesConfig(DataConfig):
         """A saved model keeps what its own base classes taught it, so those of these data are left unused."""
         data: EpisodeData = self.build()  # type: ignore[assignment]
         data.drop_base()
+        if not is_backbone(trained.folder):
+            from illposed.ptmap.backbones.origin import check_base_fits, check_same_weights
+
+            check_same_weights(trained, data)
+            data.notes += check_base_fits(trained, data)
         return data
 
     def seen_by(self, trained: Trained, data: EpisodeData) -> list[Caveat]:
@@ -259,19 +264,18 @@ class ClassifierConfig(ModelConfig):
         return module
 
     def restore(self, trained: Trained, data: EpisodeData, seed: int) -> Classifier:
-        from illposed.ptmap.backbones.origin import check_base_fits
-
-        module = self.build()
+        """Nothing is trained, so any key may differ from the saved model's, unless its base statistics depend on it."""
+        module, saved = self.build(), read_manifest(trained.folder)["config"]
         module.load(trained.folder)
-        if module.base is not None:
-            data.notes += check_base_fits(module, trained, data)
+        keys = self.model_dump(include={"beta", "negatives", "centring", "base"})
+        changed = [f"model.{key}" for key, value in keys.items() if saved.get(key, value) != value]
+        asks_for_base = module.uses_base and {"model.base", "model.centring"} & set(changed)
+        if changed and (module.base is not None or asks_for_base):
+            raise UserError(
+                f"{listing(changed)} would need other base statistics, and evaluate keeps the model's own. "
+                "Start a new run."
+            )
         return module
-
-    def warm_start(self, trained: Trained, data: Any, seed: int) -> Classifier:
-        raise UserError(
-            "A few-shot classifier is not trained, so init_from has nothing to start. To test a saved one on other "
-            "data, use `illposed evaluate`. To use a trained backbone, give it as data.backbone."
-        )
 
 
 class MapConfig(ClassifierConfig):
@@ -279,7 +283,6 @@ class MapConfig(ClassifierConfig):
 
     kind: ClassVar[str] = "map"
     variant_keys: ClassVar[tuple[str, ...]] = ("sinkhorn_iterations", "balance", "known_counts", "unit_mass")
-    test_keys: ClassVar[tuple[str, ...]] = ("lambda", "alpha", "centre_updates", *variant_keys)
 
     centring: Centring = True
     """The mean to subtract: true for the support's and the queries' own, or that of the whole task or the base."""
@@ -352,7 +355,6 @@ class KMeansConfig(ClassifierConfig):
     """Hard or soft k-means, from the means of the support."""
 
     kind: ClassVar[str] = "kmeans"
-    test_keys: ClassVar[tuple[str, ...]] = ("centre_updates", "temperature")
 
     centring: Centring = True
     """The mean to subtract: true for the support's and the queries' own, or that of the whole task or the base."""
@@ -371,7 +373,6 @@ class LogisticConfig(ClassifierConfig):
     """Logistic regression on the support."""
 
     kind: ClassVar[str] = "logistic"
-    test_keys: ClassVar[tuple[str, ...]] = ("c",)
 
     c: PositiveFloat = 10.0
     """The inverse of the penalty on the weights, as in scikit-learn."""
@@ -386,7 +387,6 @@ class AlphaTimConfig(ClassifierConfig):
     """alpha-TIM (Veilleux et al. 2021)."""
 
     kind: ClassVar[str] = "alpha_tim"
-    test_keys: ClassVar[tuple[str, ...]] = ("temperature", "order", "iterations", "learning_rate")
 
     beta: float = 1.0
     """The power that each feature is raised to. At 0 its logarithm is taken."""
@@ -411,7 +411,6 @@ class BavardageConfig(ClassifierConfig):
     """BAVARDAGE (Hu, Pateux and Gripon 2023), which needs base classes."""
 
     kind: ClassVar[str] = "bavardage"
-    test_keys: ClassVar[tuple[str, ...]] = ("temperature", "shrinkage", "centre_updates")
 
     centring: Literal["base"] = "base"
     """Always base: this model centres and whitens by the base classes."""

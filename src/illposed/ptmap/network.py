@@ -1,5 +1,6 @@
 """What is done to features before a task is solved: the power transform, and what base classes teach."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import torch
@@ -57,6 +58,11 @@ class BaseStatistics(nn.Module):
         within = centred - (sums / classes.bincount().unsqueeze(1))[classes]
         variances, axes = torch.linalg.eigh((within.T @ within).cpu().double() * SCATTER_CLASSES / len(within))
         return cls(features.mean(0), (axes * variances.clamp_min(MOST_GAIN**-2).rsqrt()).to(features))
+
+    @classmethod
+    def among(cls, weights: Mapping[str, Tensor]) -> "BaseStatistics | None":
+        """The statistics in a saved classifier's weights, if it has any."""
+        return cls(weights["base.mean"], weights["base.whitening"]) if "base.mean" in weights else None
 
     def check_width(self, features: Tensor) -> None:
         if len(self.mean) != features.shape[1]:

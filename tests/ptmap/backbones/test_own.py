@@ -102,7 +102,7 @@ def test_a_run_on_a_ready_backbone_follows_it_and_keeps_it(cli, write):
     write("helper.py", HELPER + ".sin()")
     assert cli(*command, "data.backbone.width=5").run != run
     assert cli("classify", "novel", "new", "-o", "a.csv", "--run", run.id).refused("mine.Net", "--yes")
-    assert labels(cli, "--run", run.id, "--yes") == before != labels(cli, "--backbone", "mine.Net")
+    assert labels(cli, "--run", run.id, "--yes") == before != labels(cli, "--backbone", "mine.scaled")
     assert cli(*command[:-1], "data.backbone=mien.Net").refused("no mien.py")
 
 
@@ -124,3 +124,21 @@ def test_a_trained_network_is_used_again_as_it_was(cli, write):
     assert used.result["metrics"]["test/ece"] == pytest.approx(trained.result["metrics"]["test/ece"], abs=1e-4)
     assert labels(cli, "--backbone", "net", "--yes") != labels(cli, "--run", used.id, "--yes")
     assert cli(*train, "model.width=4").refused("model.network.width")
+
+
+def test_a_ready_backbone_keeps_its_helper_while_a_saved_classifier_runs(cli, write):
+    write("mine.py", MINE + "def dot(support, labels, queries):\n    return queries @ support.T")
+    command = [
+        "run",
+        "experiment=ptmap",
+        "model=ptmap/own",
+        "model.classifier=mine.dot",
+        *DATA,
+        "data.backbone=mine.Net",
+    ]
+    first = cli(*command).run
+    write("helper.py", HELPER + " ** 4")
+    tested = cli("evaluate", first.id, "--yes").run
+    cli("clean", "--delete")
+    errors = [run.result["metrics"]["test/ece"] for run in (first, tested, cli(*command).run)]
+    assert errors[0] != errors[1] == errors[2]

@@ -77,7 +77,8 @@ def keep_source(run: Run, identity: Identity) -> None:
 
 def keep_model_code(run: Run, identity: Identity) -> None:
     """A model of the user's own classes takes their code along, since MLflow serves its folder without the record."""
-    if (run.folder / "source").is_dir() and unregistered(targets_in(identity.job.resolved()["model"])):
+    config = identity.job.resolved()  # the data's classes count too: a classifier is used with its backbone
+    if (run.folder / "source").is_dir() and unregistered(targets_in([config["model"], config["data"]])):
         shutil.copytree(run.folder / "source", run.model / CODE, dirs_exist_ok=True)
 
 

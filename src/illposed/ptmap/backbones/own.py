@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -40,10 +41,7 @@ def features_from(network: Callable[[Tensor], Any], images: Tensor, name: str) -
 
 def trainable_network(part: Part, size: int) -> nn.Module:
     """Makes `model.network`. It is told `in_channels` and `image_size` if it has parameters of those names."""
-    network = part(in_channels=3, image_size=size)
-    if not isinstance(network, nn.Module):
-        raise UserError(f"{part.target} must make a torch.nn.Module, and made {type(network).__name__}.")
-    return network
+    return part.make(nn.Module, in_channels=3, image_size=size)
 
 
 @contextmanager
@@ -72,19 +70,33 @@ class ReadyNetwork:
             with torch.no_grad():
                 probed = features_from(self.network, _probe_images(size), self.name).float().numpy().ravel()
             sources = _source_digests(self.targets)
+            self.modules = {name: sys.modules[name] for name in sources if name in sys.modules}
         if not np.isfinite(probed).all():
             raise UserError(f"{self.name} gives NaN or infinite features for ordinary images with values from 0 to 1.")
         self.digest = digest_of([node, sources, hashlib.sha256(probed.tobytes()).hexdigest()])
         self.signature = (np.random.RandomState(0).normal(size=(SIGNATURE_LENGTH, len(probed))) @ probed).tolist()
 
     def __call__(self, images: Tensor) -> Tensor:
-        with agreed_code(self.folder, self.targets):
+        # A late import must find the code that `digest` covers, even while a saved classifier's copy is in force.
+        with agreed_code(self.folder, self.targets), _with_modules(self.modules):
             return features_from(self.network, images, self.name)
 
     def to(self, device: str) -> "ReadyNetwork":
         if isinstance(self.network, nn.Module):
             self.network.to(device)
         return self
+
+
+@contextmanager
+def _with_modules(modules: dict[str, ModuleType]) -> Iterator[None]:
+    others = {name: sys.modules[name] for name in modules if name in sys.modules}
+    sys.modules.update(modules)
+    try:
+        yield
+    finally:
+        for name in modules:
+            sys.modules.pop(name, None)
+        sys.modules.update(others)
 
 
 def _made(part: Part) -> Callable[[Tensor], Any]:

@@ -18,7 +18,7 @@ from illposed.core.errors import UserError
 from illposed.core.learner import Learner, Scores, generator
 from illposed.core.precision import full_precision
 from illposed.core.protocol import Figures
-from illposed.core.saved import read_manifest, read_weights, save_model
+from illposed.core.saved import load_weights, read_manifest, save_model
 from illposed.ptmap.backbones.augmentation import augmented
 from illposed.ptmap.backbones.own import features_from
 from illposed.ptmap.backbones.resnets import ResNet, mixed
@@ -200,13 +200,7 @@ class BackboneTraining(Learner):
 
     def load(self, folder: Path) -> None:
         """Takes over the weights of a saved backbone. The heads that trained it were not saved, and start anew."""
-        try:
-            self.network.load_state_dict(read_weights(folder))
-        except RuntimeError as error:
-            keys = read_manifest(folder).get("config", {})
-            names = ["network"] if keys.get("network") else ["architecture", "width"]
-            saved = " and ".join(f"model.{name}={keys.get(name)}" for name in names)
-            raise UserError(f"That backbone's weights do not fit this network. It was trained with {saved}.") from error
+        load_weights(self.network, folder)
         self.earlier_steps = read_manifest(folder)["steps"]
 
     def figures(self, data: Any, scores: pd.DataFrame) -> Figures:

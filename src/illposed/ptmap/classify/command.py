@@ -20,7 +20,6 @@ from illposed.core.io.tables.writing import ENDINGS, check_rows, write_table
 from illposed.core.parts import Part
 from illposed.core.saved import Trained
 from illposed.ptmap.backbones.extraction import FeatureExtractor
-from illposed.ptmap.backbones.origin import is_same_origin, saved_origin
 from illposed.ptmap.backbones.weights import OwnBackbone, Weights, find_backbone, find_weights, recorded_weights
 from illposed.ptmap.classify.review import write_review
 from illposed.ptmap.config import AdaptiveConfig
@@ -111,6 +110,8 @@ def _extractor(
     predictor: TaskPredictor, run: Trained | None, name: str | None, size: int | None, models: Sequence[Path]
 ) -> FeatureExtractor:
     """The backbone that was asked for, or else the run's. Base statistics are never used with another than theirs."""
+    from illposed.ptmap.backbones.origin import is_same_origin, saved_origin
+
     has_base = predictor.module.base is not None
     if not (run and (saved := saved_origin(run))):
         if has_base and not name:
