@@ -128,7 +128,7 @@ def n2n(options, scratch):
     figure.savefig(Path(options.page).with_suffix(".png"))
     config = recipe("n2n/best")
     with FlopCounterMode(display=False) as counter:
-        config.for_task(Task())(torch.zeros(config.batch_size, config.crop, config.crop, 3)).sum().backward()
+        config.for_task(Task())(torch.zeros(config.batch_size, 3, config.crop, config.crop)).sum().backward()
     return comparison_table("Kodak, dB", contestants) + arithmetic_limit(
         counter.get_total_flops() * best.steps, training_precision(), f"our {best.steps:,} steps'"
     )

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 from illposed.core.io.images import find_images, read_picture, read_rgb
-from illposed.n2n.photos import bundled
+from illposed.n2n.data.photos import bundled
 
 LITTER = (".DS_Store", "Thumbs.db", "._IMG_0001.JPG", "desktop.ini", "__MACOSX/a.png", "notes.txt", "IMG_0002.HEIC")
 

@@ -14,7 +14,7 @@ import tifffile
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from illposed.lab.tracking.store import Store
-from illposed.n2n.exr import read_render
+from illposed.n2n.data.renders.exr import read_render
 
 ARCHIVE = Path(__file__).with_name("format_1.tar.xz")
 READERS = {".tif": tifffile.imread, ".exr": read_render}

@@ -6,21 +6,22 @@ from scipy.optimize import minimize_scalar
 from skimage.metrics import peak_signal_noise_ratio
 
 from illposed.n2n.config import DenoiserConfig
-from illposed.n2n.fidelity import faithful
-from illposed.n2n.intensity import Scale
-from illposed.n2n.losses import balanced, pixel_losses
-from illposed.n2n.metrics import estimated_errors, psnr, to_bytes
-from illposed.n2n.module import Denoiser
+from illposed.n2n.evaluation.metrics import estimated_errors, psnr, to_bytes
+from illposed.n2n.inference.fidelity import faithful
+from illposed.n2n.inference.intensity import Scale
+from illposed.n2n.losses import relative_l2
 from illposed.n2n.network import InpaintingUNet, PaperUNet, Red30, ResidualUNet
-from illposed.n2n.optimiser import MuonAndAdam, orthogonalised
 from illposed.n2n.task import Task
+from illposed.n2n.training.balance import balanced
+from illposed.n2n.training.muon import MuonAndAdam, orthogonalised
+from illposed.n2n.training.schedule import Schedule
 
 BLOCKS = ([0, 1, 1], [1, 2, 1], [0, 1, 1, 1, 1], [0, 0, 0, 0, 0], [1] * 7)
 
 
 def untrained(channels=3, kind="gaussian", **options):
     config = DenoiserConfig(network="residual", widths=[4, 6, 8], **options)
-    module = Denoiser(config, Task(kind=kind, channels=channels))
+    module = config.for_task(Task(kind=kind, channels=channels))
     for parameter in module.parameters():
         parameter.data.normal_(0, 0.15, generator=torch.manual_seed(0))
     return module
@@ -100,7 +101,7 @@ def test_the_balanced_loss_finds_the_mean_of_skewed_noise_more_closely_than_l2()
 
 def test_the_relative_loss_is_least_at_the_mean():
     targets, output = torch.tensor([0.0, 0.0, 0.0, 8.0]), torch.tensor(2.0, requires_grad=True)
-    pixel_losses("relative", output, targets).sum().backward()
+    relative_l2(output, targets).sum().backward()
     assert output.grad == pytest.approx(0, abs=1e-6)
 
 
@@ -113,13 +114,12 @@ def test_noisy_references_give_the_true_errors(references):
 
 def test_rounding_keeps_a_dim_mean_and_never_wraps():
     scale, kind = Scale(0, 1), np.dtype(np.uint16)
-    assert scale.up(np.full((99, 99, 1), 0.3), kind, (0, 0)).mean() == pytest.approx(0.3, abs=0.02)
-    assert scale.up(np.array([[[-4.0], [7.0], [1e6]]]), kind, (5, 9)).ravel().tolist() == [0, 7, 65535]
+    assert scale.denormalise(np.full((99, 99, 1), 0.3), kind, (0, 0)).mean() == pytest.approx(0.3, abs=0.02)
+    assert scale.denormalise(np.array([[[-4.0], [7.0], [1e6]]]), kind, (5, 9)).ravel().tolist() == [0, 7, 65535]
 
 
 def test_the_papers_schedule():
-    rates = [Denoiser(DenoiserConfig()).learning_rate(spent) for spent in (0, 0.7, 0.85, 1)]
-    assert rates == pytest.approx([3e-4, 3e-4, 3e-4 / 4, 0])
+    assert [Schedule()(progress) for progress in (0, 0.7, 0.85, 1)] == pytest.approx([1, 1, 1 / 4, 0])
 
 
 def test_psnr_clips_and_rounds_to_bytes():
@@ -134,7 +134,7 @@ def test_psnr_clips_and_rounds_to_bytes():
 def test_muon_decays_the_kernels_alone():
     kernel, other = (torch.nn.Parameter(torch.ones(2, 2, 3, 3)) for _ in range(2))
     kernel.grad, other.grad = torch.zeros_like(kernel), torch.zeros_like(other)
-    MuonAndAdam([kernel], [other], rate=0.1, ratio=2, decay=0.5).step()
+    MuonAndAdam([kernel], [other], lr=0.1, ratio=2, decay=0.5).step()
     assert (kernel.unique().item(), other.unique().item()) == pytest.approx((0.9, 1))
 
 

@@ -5,9 +5,9 @@ from scipy.ndimage import gaussian_filter
 
 from illposed.core.learner import generator
 from illposed.n2n import mri
-from illposed.n2n.config import BundledConfig, CaptureConfig
-from illposed.n2n.corrupted import CapturedPairs, FreshPairs
-from illposed.n2n.data import Request
+from illposed.n2n.config import BundledConfig
+from illposed.n2n.data.corrupted import Capture, CapturedPairs, FreshPairs
+from illposed.n2n.data.pairs import BatchSpec
 from illposed.n2n.noise import NOISES
 
 FLAT = [torch.full((40, 9, 3), 51, dtype=torch.uint8)]  # narrower than a crop, so it is enlarged
@@ -40,19 +40,19 @@ def test_whole_pixels_are_struck(noise, share, mean):
 
 
 def test_input_and_target_draw_their_own_noise_and_level():
-    request = Request(300, 16, True)
-    inputs, targets, _ = FreshPairs(FLAT, NOISES["gaussian"], NOISES["gaussian"]).draw(request, None)
+    spec = BatchSpec(300, 16, True)
+    inputs, targets, _ = FreshPairs(FLAT, NOISES["gaussian"], NOISES["gaussian"]).draw(spec, None)
     sigmas = torch.stack([inputs, targets]).flatten(2).std(2) * 255
     assert sigmas.mean() == pytest.approx(25, abs=2)
     assert abs(sigmas.corrcoef()[0, 1]) < 0.15
     assert abs(torch.stack([inputs, targets]).flatten(1).corrcoef()[0, 1]) < 0.01
-    same_inputs, clean, _ = FreshPairs(FLAT, NOISES["gaussian"], None).draw(request, None)
+    same_inputs, clean, _ = FreshPairs(FLAT, NOISES["gaussian"], None).draw(spec, None)
     assert same_inputs.equal(inputs)
     assert (clean == 0.2).all()
 
 
 def test_only_surviving_pixels_of_a_bernoulli_target_count():
-    _, targets, weights = FreshPairs(FLAT, NOISES["gaussian"], NOISES["bernoulli"]).draw(Request(9, 16), None)
+    _, targets, weights = FreshPairs(FLAT, NOISES["gaussian"], NOISES["bernoulli"]).draw(BatchSpec(9, 16), None)
     assert (targets == 0.2 * weights).all()
     assert 0 < weights.float().mean() < 1
 
@@ -72,9 +72,9 @@ def test_the_targets_corruption_chooses_the_loss(keys, loss):
 
 @pytest.mark.parametrize(("averaged", "distinct", "sigma"), [(False, 15, 25), (True, 3, 25 / 2)])
 def test_a_capture_never_draws_new_noise(averaged, distinct, sigma):
-    config = CaptureConfig(scenes=3, shots=5, side=8, averaged=averaged)
-    pairs = CapturedPairs(config, FreshPairs(FLAT, NOISES["gaussian"], None))
-    inputs, targets, _ = pairs.draw(Request(200, 8), None)
+    capture = Capture(scenes=3, shots=5, side=8, averaged=averaged)
+    pairs = CapturedPairs(FreshPairs(FLAT, NOISES["gaussian"], None), capture)
+    inputs, targets, _ = pairs.draw(BatchSpec(200, 8), None)
     assert len(inputs.unique(dim=0)) == distinct
     assert targets.std() * 255 == pytest.approx(sigma, rel=0.1)
 
@@ -89,7 +89,7 @@ def test_undersampling_is_unbiased_and_keeps_the_papers_share():
 def test_measured_frequencies_are_written_back_unweighted():
     clean = torch.rand(1, 63, 63, 1, generator=generator(0))
     seen = mri.undersampled(clean, generator(1))[None, ..., 0]
-    spectrum = np.fft.fft2(mri.reconstructed(torch.zeros_like, seen, both=False)[0, 0].numpy() - 0.5)
+    spectrum = np.fft.fft2(mri.reconstructed(torch.zeros_like, seen, unweighted=False)[0, 0].numpy() - 0.5)
     kept = np.abs(spectrum) > 1e-2
     assert kept.mean() == pytest.approx(0.105, abs=0.02)
     np.testing.assert_allclose(spectrum[kept], np.fft.fft2(clean[0, ..., 0].numpy() - 0.5)[kept], atol=1e-3)

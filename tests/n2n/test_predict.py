@@ -3,9 +3,9 @@ import pytest
 import tifffile
 from PIL import Image
 
-from illposed.n2n.metrics import psnr, to_bytes
-from illposed.n2n.photos import bundled, read_folders
-from illposed.n2n.restorer import as_noisy_colour
+from illposed.n2n.data.photos import bundled, read_folders
+from illposed.n2n.evaluation.metrics import psnr, to_bytes
+from illposed.n2n.inference.restorer import as_noisy_colour
 
 
 def noisy(image):

@@ -15,6 +15,8 @@ l0_end: 0.2
 l0_fall: 0.25
 l0_epsilon: 0.01
 tone_map: input
+optimizer: null
+scheduler: null
 learning_rate: 1.0e-3
 muon: 2.5
 muon_decay: 0.03

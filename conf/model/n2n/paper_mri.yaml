@@ -15,6 +15,8 @@ l0_end: 0.0
 l0_fall: 1.0
 l0_epsilon: 1.0e-8
 tone_map: input
+optimizer: null
+scheduler: null
 learning_rate: 1.0e-3
 muon: null
 muon_decay: 0.0

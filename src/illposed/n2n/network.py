@@ -11,14 +11,13 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, interpolate, max_pool2d, pad, pixel_shuffle
 
 from illposed.core.precision import full_precision
-from illposed.n2n.config import PAPER_MULTIPLE
 
 
 def _convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1, bias: bool = True) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, size, stride, (size - 1) // 2, bias=bias)
 
 
-def _normal(layer: nn.Conv2d, nonlinearity: str) -> nn.Conv2d:
+def _he_normal(layer: nn.Conv2d, nonlinearity: str) -> nn.Conv2d:
     assert layer.bias is not None
     nn.init.kaiming_normal_(layer.weight, nonlinearity=nonlinearity)  # type: ignore[arg-type]
     nn.init.zeros_(layer.bias)
@@ -33,7 +32,8 @@ def _zeroed(layer: nn.Conv2d) -> nn.Conv2d:
 
 def _stage(*widths: int) -> nn.Sequential:
     pairs = (
-        (_normal(_convolution(*pair), "relu"), nn.LeakyReLU(0.1, inplace=True)) for pair in itertools.pairwise(widths)
+        (_he_normal(_convolution(*pair), "relu"), nn.LeakyReLU(0.1, inplace=True))
+        for pair in itertools.pairwise(widths)
     )
     return nn.Sequential(*itertools.chain.from_iterable(pairs))
 
@@ -41,7 +41,7 @@ def _stage(*widths: int) -> nn.Sequential:
 class PaperUNet(nn.Module):
     """Lehtinen et al. 2018, table 2. Skips are taken after pooling, and the outermost is the input itself."""
 
-    multiple, reach = PAPER_MULTIPLE, 158
+    multiple, reach = 32, 158
 
     def __init__(self, inputs: int = 3, outputs: int = 3) -> None:
         super().__init__()
@@ -50,7 +50,7 @@ class PaperUNet(nn.Module):
         self.decoder = nn.ModuleList(
             [_stage(96, 96, 96), *(_stage(144, 96, 96) for _ in range(3)), _stage(96 + inputs, 64, 32)]
         )
-        self.output = _normal(_convolution(32, outputs), "linear")
+        self.output = _he_normal(_convolution(32, outputs), "linear")
 
     def forward(self, x: Tensor) -> Tensor:
         skips = []
@@ -77,8 +77,11 @@ class Red30(nn.Module):
         x, skips = image, list[Tensor]()
         for depth, layer in enumerate(self.layers[:-1], 1):
             x = layer(x)
-            x = (x + skips.pop() if depth > 15 and depth % 2 == 0 else x).relu()
-            skips += [x] if depth < 15 and depth % 2 == 0 else []
+            if depth > 15 and depth % 2 == 0:
+                x = x + skips.pop()
+            x = x.relu()
+            if depth < 15 and depth % 2 == 0:
+                skips.append(x)
         correction = self.layers[-1](x)
         return image[:, : correction.shape[1]] + correction
 
@@ -122,7 +125,7 @@ class ResidualUNet(nn.Module):
         skips, stages = [], iter(self.stages)
         with full_precision(image.device) as reduced:  # rounding the image would hide noise that is faint
             x = self.input(image * self.GAIN)
-        x = x.to(reduced).contiguous(memory_format=torch.channels_last)  # one channel leaves the layout open
+        x = x.to(reduced).contiguous(memory_format=torch.channels_last)  # a grey input does not imply that layout
         for down in self.down:
             skips.append(next(stages)(x))
             x = down(skips[-1])
@@ -158,8 +161,10 @@ class InpaintingUNet(ResidualUNet):
     def forward(self, image: Tensor) -> Tensor:
         seen = torch.cat([image, self._agreement(image)], dim=1)
         correction, trust, mix = self._unet(seen).float().split([image.shape[1], 1, 1 + len(self.RADII)], dim=1)
-        trust, (own, *shares) = (self.GAIN * trust).sigmoid().square() + 1e-4, (self.GAIN * mix).softmax(1).split(1, 1)
-        weighted, output = torch.cat([image * trust, trust], dim=1), (correction / self.GAIN) * (1 - own) + image * own
+        trust = (self.GAIN * trust).sigmoid().square() + 1e-4
+        own, *shares = (self.GAIN * mix).softmax(1).split(1, 1)  # of the pixel itself, and of each radius's mean
+        weighted = torch.cat([image * trust, trust], dim=1)
+        output = (correction / self.GAIN) * (1 - own) + image * own
         for radius, share in zip(self.RADII, shares, strict=True):
             sums = _blurred(weighted, radius)
             output = output + share * sums[:, :-1] / sums[:, -1:]
@@ -171,3 +176,6 @@ def _blurred(x: Tensor, radius: int) -> Tensor:
     with full_precision(x.device):
         x = conv2d(x, bell, padding=(0, radius), groups=len(bell))
         return conv2d(x, bell.mT, padding=(radius, 0), groups=len(bell))
+
+
+BUILT_IN = (PaperUNet, Red30, ResidualUNet, InpaintingUNet)

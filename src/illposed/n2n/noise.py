@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
-from illposed.n2n import lettering
-from illposed.n2n.task import Corruption, Loss
+from illposed.n2n.data import lettering
+from illposed.n2n.task import Corruption, LossName
 
-DIMMEST = 1e-3
+FEWEST_PHOTONS = 1e-3
 
 
 def gaussian(clean: Tensor, sigma: Tensor, generator: Generator) -> Tensor:
@@ -30,7 +30,7 @@ def brown(clean: Tensor, sigma: Tensor, generator: Generator, bandwidth: float =
 
 def poisson(clean: Tensor, photons: Tensor, generator: Generator) -> Tensor:
     """Poisson(lambda x) / lambda."""
-    photons = photons.clamp_min(DIMMEST)
+    photons = photons.clamp_min(FEWEST_PHOTONS)
     return torch.poisson(clean * photons, generator) / photons
 
 
@@ -62,33 +62,35 @@ def _struck(clean: Tensor, share: Tensor, generator: Generator) -> Tensor:
 
 @dataclass(frozen=True)
 class Noise:
+    """A corruption, with the range of levels to train on, the level to test at, and the loss that suits it."""
+
     corrupt: Callable[[Tensor, Tensor, Generator], Tensor]
     train_levels: tuple[float, float]
     test_level: float
-    loss: Loss = "l2"
-    level_of_pair: bool = False  # else input and target each draw their own
+    loss: LossName = "l2"
+    shares_level: bool = False  # whether an input and its target have one level, or each draws its own
 
-    def for_training(self, clean: Tensor, places: Tensor, generator: Generator) -> Tensor:
-        """`places` (images, 1, 1, 1) puts each image's level between the lowest, at 0, and the highest, at 1."""
+    def for_training(self, clean: Tensor, quantiles: Tensor, generator: Generator) -> Tensor:
+        """`quantiles` (images, 1, 1, 1) puts each image's level between the lowest, at 0, and the highest, at 1."""
         low, high = self.train_levels
-        return self.corrupt(clean, low + (high - low) * places, generator)
+        return self.corrupt(clean, low + (high - low) * quantiles, generator)
 
     def for_testing(self, clean: Tensor, generator: Generator) -> Tensor:
         return self.corrupt(clean, torch.tensor(self.test_level), generator)
 
-    def targets(self, clean: Tensor, places: Tensor, generator: Generator) -> tuple[Tensor, Tensor | None]:
-        """With the pixels that count in the loss, if some do not."""
+    def targets(self, clean: Tensor, quantiles: Tensor, generator: Generator) -> tuple[Tensor, Tensor | None]:
+        """Corrupted targets, and a mask of the pixels that count in the loss if some do not."""
         if self.corrupt is not bernoulli:
-            return self.for_training(clean, places, generator), None
-        survivors = self.for_training(torch.ones_like(clean[..., :1]), places, generator)
+            return self.for_training(clean, quantiles, generator), None
+        survivors = self.for_training(torch.ones_like(clean[..., :1]), quantiles, generator)
         return clean * survivors, survivors
 
 
 NOISES: dict[Corruption, Noise] = {
     "gaussian": Noise(gaussian, (0, 50), 25),
     "brown": Noise(brown, (0, 50), 25),
-    "poisson": Noise(poisson, (DIMMEST, 50), 30),
+    "poisson": Noise(poisson, (FEWEST_PHOTONS, 50), 30),
     "bernoulli": Noise(bernoulli, (0, 0.95), 0.5),
     "text": Noise(text, (0, 0.5), 0.25, "l1"),
-    "impulse": Noise(impulse, (0, 0.95), 0.7, "l0", level_of_pair=True),
+    "impulse": Noise(impulse, (0, 0.95), 0.7, "l0", shares_level=True),
 }

@@ -1,31 +1,37 @@
-"""What a model must know of its data. It is saved with the model."""
+"""What a model must know of the data that it is made for. It is saved with the model."""
 
+from dataclasses import dataclass
 from typing import Literal
 
-from illposed.core.protocol import Schema
-
 Corruption = Literal["gaussian", "brown", "poisson", "bernoulli", "text", "impulse"]
-Loss = Literal["l2", "l1", "l0", "relative"]
+LossName = Literal["l2", "l1", "l0", "relative"]
 
 
-class Task(Schema):
+@dataclass(frozen=True)
+class Task:
     kind: Corruption | Literal["mri", "render", "burst"] = "gaussian"
     channels: int = 3
     guides: int = 0  # further input channels, such as albedo and normals
-    loss: Loss = "l2"  # the one whose optimum these targets leave in place
+    loss: LossName = "l2"  # the loss whose optimum the targets' corruption leaves in place
+
+    @property
+    def subject(self) -> str:
+        """In words. A model can be tested on any data with its own subject, whatever their noise and channels."""
+        return {"mri": "MRI slices", "render": "renders"}.get(self.kind, "photographs or bursts")
 
     @property
     def has_unbiased_input(self) -> bool:
-        """Whether the mean of a wide region of the input is that of the clean image, and well measured."""
+        """Whether the mean over a wide region of the input is a good measure of the clean image's."""
         return self.kind in ("gaussian", "brown", "poisson", "burst")
 
     @property
     def has_varied_noise(self) -> bool:
-        """Whether its level differs from crop to crop, with no outliers within one."""
+        """Whether the noise level differs from crop to crop, with no outliers within a crop."""
         return self.kind in ("gaussian", "brown", "poisson")
 
     @property
     def replaces_pixels(self) -> bool:
+        """Whether the corruption destroys some pixels and spares the rest."""
         return self.kind in ("bernoulli", "text", "impulse")
 
     @property

@@ -1,21 +1,23 @@
 """The paper's section 2, runnable: point estimates that are trained by the losses that train the networks."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
 
 from illposed.core.caveats import Caveat
-from illposed.core.learner import Data, Learner, Scores, budget_spent, generator, set_learning_rate
+from illposed.core.learner import Data, Learner, Scores, budget_spent, generator
 from illposed.core.plotting import BLUE, GREY, panels
 from illposed.core.protocol import Figures
 from illposed.core.saved import save_model
-from illposed.n2n.config import EstimatesConfig
-from illposed.n2n.losses import falling_power, pixel_losses
-from illposed.n2n.task import Loss
+from illposed.n2n.losses import AnnealedL0, named_loss
+from illposed.n2n.module import BETAS
+from illposed.n2n.task import LossName
 
 TRUTH, SAMPLES, TRIALS, L0_EPSILON = 0.2, 4000, 2000, 1e-3
 
@@ -26,7 +28,7 @@ class Claim:
 
     title: str
     varied: str
-    loss: Loss
+    loss: LossName
     x: Tensor
     targets: Tensor
     expected: Tensor
@@ -72,21 +74,22 @@ def theory_data(seed: int) -> Data:
 
 
 class Estimates(Learner):
-    def __init__(self, config: EstimatesConfig, made: list[Claim]) -> None:
+    """One free number for each row of each claim's targets, in place of a network's output."""
+
+    def __init__(self, claims: list[Claim], lr: float = 0.02) -> None:
         super().__init__()
-        self.config, self.titles = config, [claim.title for claim in made]
-        self.estimates = nn.ParameterList(torch.full((len(claim.targets),), 0.5) for claim in made)
+        self.lr, self.titles = lr, [claim.title for claim in claims]
+        self.estimates = nn.ParameterList(torch.full((len(claim.targets),), 0.5) for claim in claims)
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameters(), self.config.learning_rate, (0.9, 0.99))
+    def configure_optimizers(self) -> Any:
+        optimizer = torch.optim.Adam(self.parameters(), self.lr, BETAS)
+        return self.with_scheduler(optimizer, partial(LambdaLR, lr_lambda=lambda step: 1 - budget_spent(self.trainer)))
 
-    def training_step(self, made: list[Claim], batch_idx: int) -> Tensor:
-        spent, losses = budget_spent(self.trainer), []
-        set_learning_rate(self.trainer, self.config.learning_rate * (1 - spent))
-        for claim, estimates in zip(made, self.estimates, strict=True):
-            each = pixel_losses(
-                claim.loss, estimates[:, None], claim.targets.nan_to_num(), falling_power(spent), L0_EPSILON
-            )
+    def training_step(self, claims: list[Claim], batch_idx: int) -> Tensor:
+        l0, losses = AnnealedL0(epsilon=L0_EPSILON), []
+        l0.anneal(budget_spent(self.trainer))
+        for claim, estimates in zip(claims, self.estimates, strict=True):
+            each = named_loss(claim.loss, l0)(estimates[:, None], claim.targets.nan_to_num())
             losses.append((each * claim.targets.isfinite()).mean())
         return torch.stack(losses).sum()
 
@@ -97,7 +100,7 @@ class Estimates(Learner):
         return {"item": [batch.title], "miss": [(self._found(batch) - batch.expected).abs().max().item()]}
 
     def save(self, folder: Path) -> None:
-        save_model(folder, self.config.method.name, {"kind": "estimates", "inputs": []}, self.state_dict())
+        save_model(folder, "n2n", {"kind": "estimates", "inputs": []}, self.state_dict())
 
     def figures(self, data: Any, scores: pd.DataFrame) -> Figures:
         figure, axes = panels(2, len(self.titles) // 2, size=(3.2, 2.7))

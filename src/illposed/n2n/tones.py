@@ -14,6 +14,6 @@ def tone_mapped(linear: Any) -> Any:
 
 
 def linear_again(mapped: Tensor) -> Tensor:
-    """The inverse. It goes on below black, and lets gradients through above white, so that no output is stuck."""
+    """The inverse of the tone map. It is extended below 0 and above 1, so that every output has a gradient."""
     share = mapped.abs() ** GAMMA
     return mapped.sign() * share / (1 - share + (share - BRIGHTEST).relu().detach())

@@ -17,7 +17,7 @@ from PIL import Image
 
 from illposed.core.errors import UserError
 from illposed.core.io.places import data_root
-from illposed.n2n.datasets import BSD300, KODAK
+from illposed.n2n.data.datasets import BSD300, KODAK
 from illposed.ptmap.data.datasets import CIFAR_FS
 from illposed.water.data.datasets import GLORIA, GLORIA_KEPT, MACIEL, NOMAD
 

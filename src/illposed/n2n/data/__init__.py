@@ -1,0 +1,1 @@
+"""Where training pairs and test images come from: photographs, MRI slices, bursts and renders."""

@@ -1,0 +1,240 @@
+"""From a user's folder to pairs and examples, with a note of all that was found on the way."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from illposed.core.caveats import Caveat
+from illposed.core.errors import UserError, listing
+from illposed.core.io.images import find_images
+from illposed.core.io.places import real
+from illposed.n2n.data.bursts.burst import Burst
+from illposed.n2n.data.bursts.examples import BurstExample, CheckedExample
+from illposed.n2n.data.bursts.pairs import BurstPairs, NeighbourPairs
+from illposed.n2n.data.bursts.repeats import find_repeats
+from illposed.n2n.data.bursts.series import Series, ask_for_axes, read_series
+from illposed.n2n.data.datamodule import ImageData
+from illposed.n2n.data.frame_cache import FrameCache
+from illposed.n2n.data.windows import centre_window, evenly_spaced
+from illposed.n2n.evaluation.overlap import History, Outlines, Tested, look_alikes, outline, pixel_digest
+from illposed.n2n.inference.intensity import noise_level
+from illposed.n2n.task import Task
+
+MOST_VALIDATED, MOST_TESTED = 10, 40
+TESTED_PIXELS = 2**17  # enough to estimate a gain of 10 dB to about 0.1 dB
+PLAINLY_STILL = 0.02  # the share of pixels that may move
+CORRELATED = 0.7  # noise is shared if neighbours differ by less than this share of what pixels two apart do
+MOST_OUTLINES = 500  # of training scenes, that are saved with a model
+REMARKS = {
+    "identical": "Dropped frames that copy another",
+    "different": "Dropped frames that show something else",
+    "shifted": "Aligned frames that had shifted",
+    "moving": "Kept apart the pixels that move in",
+    "changing": "Too much changes between the frames to pair them in",
+    "single": "Left out, since other scenes have repeats and these have none",
+}
+
+
+class Collection:
+    """The bursts of one folder, and what was found while sorting its frames into them."""
+
+    def __init__(self, path: Path, everything: list[Series], seed: int) -> None:
+        self.found: dict[str, Counter[str]] = {event: Counter() for event in REMARKS}
+        self.series: dict[str, Series] = {}
+        self.seed = seed
+        bursts = self._as_one_scene(path, everything) or [burst for each in everything for burst in self._bursts(each)]
+        repeated = [burst for burst in bursts if len(burst.frames) > 1]
+        if repeated:
+            self.found["single"].update(self.series[each.name].scene for each in bursts if len(each.frames) == 1)
+        self.bursts, self.has_repeats = repeated or bursts, bool(repeated)
+        if not self.bursts:
+            raise UserError(f"Every image in {path} is blank, so there is no noise to learn from.")
+        pixels = sum(burst.shape[0] * burst.shape[1] for burst in self.bursts[:MOST_TESTED])
+        for burst in self.bursts:
+            burst.period = next((period for period in (16, 8) if pixels / period >= TESTED_PIXELS), 4)
+
+    def _as_one_scene(self, path: Path, everything: list[Series]) -> list[Burst]:
+        """A user may point at one scene's own folder. Its images count as repeats only if nothing speaks against it."""
+        frames = [frame for series in everything for frame in series.frames]
+        are_loose = all(
+            len(each.frames) == 1 and not each.plane and each.files[0].parent == path for each in everything
+        )
+        if len(frames) < 2 or not are_loose or len({frame.shape for frame in frames}) > 1:
+            return []
+        try:
+            files = [series.files[0] for series in everything]
+            return self._bursts(Series(path.name, (), frames, files, ambiguous=path))
+        except UserError:
+            return []
+
+    def _bursts(self, series: Series) -> list[Burst]:
+        frames = series.frames
+        repeats = find_repeats(frames) if len(frames) > 1 else None
+        if series.ambiguous and (not repeats or repeats.events["different"] or repeats.moving.mean() > PLAINLY_STILL):
+            raise ask_for_axes(series.ambiguous)
+        if repeats:
+            events = repeats.events + Counter(moving=int(repeats.moving.mean() > PLAINLY_STILL / 5))
+            for event, count in events.items():
+                self.found[event][series.scene] += count
+            frames = repeats.frames
+        elif len(frames) > 1:
+            self.found["changing"][series.scene] += 1
+        if repeats and len(frames) > 1:
+            bursts = [Burst(series.name, repeats, self.seed)]
+        else:
+            names = [f"{series.name} #{place + 1}" if len(frames) > 1 else series.name for place in range(len(frames))]
+            bursts = [Burst(name, frame, self.seed) for name, frame in zip(names, frames, strict=True)]
+        self.series |= {burst.name: series for burst in bursts}
+        return [burst for burst in bursts if not burst.is_blank]
+
+    @property
+    def channels(self) -> int:
+        return min(burst.shape[2] for burst in self.bursts)
+
+    @property
+    def summary(self) -> str:
+        exposures = sum(len(burst.frames) for burst in self.bursts)
+        scenes = {self.series[burst.name].scene for burst in self.bursts}
+        counts = f"{exposures:,} exposures of {len(self.bursts):,} planes in {len(scenes):,} scenes"
+        return f"Bursts ({'colour' if self.channels == 3 else 'grey'}): {counts}"
+
+    @property
+    def notes(self) -> list[str]:
+        def places(event: str) -> list[str]:
+            if event in ("identical", "different", "shifted"):  # these count frames
+                return [f"{count} in {scene}" for scene, count in self.found[event].items()]
+            return list(self.found[event])
+
+        return [f"{REMARKS[event]}: {listing(places(event), most=5)}" for event in REMARKS if self.found[event]]
+
+    def series_of(self, bursts: list[Burst]) -> list[Series]:
+        return list({self.series[burst.name].name: self.series[burst.name] for burst in bursts}.values())
+
+
+def burst_data(
+    path: Path,
+    test_path: Path | None = None,
+    clean_path: Path | None = None,
+    axes: str | None = None,
+    neighbours: bool = False,
+    seed: int = 0,
+) -> ImageData:
+    """The arguments are the keys of `config.BurstsConfig`, which describes them."""
+    clean_files = find_images(clean_path) if clean_path else []
+    training, testing = (_series(each, axes, clean_path, clean_files) for each in (path, test_path))
+    training, left_out = _without_tested(training, testing)
+    own = Collection(path, training, seed)
+    tested = Collection(test_path, testing, seed) if test_path else own
+    is_unseen, by_neighbours = tested is not own, neighbours or not own.has_repeats
+    notes = [own.summary, *left_out, *own.notes, *(tested.notes if is_unseen else [])]
+    if by_neighbours:
+        notes.append("Neighbouring pixels stand in for repeats. If a stack holds repeats, give data.axes=TYX")
+        if correlated := [burst.name for burst in _sample(own.bursts, MOST_TESTED) if _is_correlated(burst)]:
+            shared = f"Noise seems shared by neighbours, so much of it will stay, in: {listing(correlated, most=5)}"
+            notes.append(Caveat("unreliable", shared))
+    trained = own.series_of(own.bursts)
+    return ImageData(
+        Task(kind="burst", channels=own.channels),
+        (NeighbourPairs if by_neighbours else BurstPairs)(own.bursts, own.channels),
+        [BurstExample(burst, is_test=False) for burst in _sample(own.bursts, MOST_VALIDATED)],
+        _test_examples(tested, is_unseen, clean_path, clean_files),
+        [*notes, *_test_caveats(tested, is_unseen, clean_path)],
+        History([digest for series in trained for digest in _digests(series)], _outlines(trained[:MOST_OUTLINES])),
+        _fingerprints(tested),
+        reads_late=clean_path is not None,  # whole files are then denoised as `predict` would
+    )
+
+
+def burst_test_data(
+    path: Path, is_unseen: bool, clean_path: Path | None = None, axes: str | None = None, seed: int = 0
+) -> ImageData:
+    """To test an earlier model on the pixels that `seed` holds out or, if it has not seen the scenes, on all pixels."""
+    clean_files = find_images(clean_path) if clean_path else []
+    tested = Collection(path, _series(path, axes, clean_path, clean_files), seed)
+    return ImageData(
+        Task(kind="burst", channels=tested.channels),
+        None,
+        [],
+        _test_examples(tested, is_unseen, clean_path, clean_files),
+        [tested.summary, *tested.notes, *_test_caveats(tested, is_unseen, clean_path)],
+        tested=_fingerprints(tested),
+        reads_late=clean_path is not None,
+    )
+
+
+def _test_caveats(tested: Collection, is_unseen: bool, clean_path: Path | None) -> list[Caveat]:
+    if clean_path is None:
+        source = "other exposures" if tested.has_repeats else "neighbouring pixels, which is rough"
+        return [Caveat("estimated", f"Estimated PSNR: there is no clean image, and the reference is {source}")]
+    if is_unseen:
+        return []
+    return [Caveat("overlap", "Overlap: test/psnr is of the frames trained on. data.test_path gives others")]
+
+
+def _series(path: Path | None, axes: str | None, clean_path: Path | None, clean_files: list[Path]) -> list[Series]:
+    """The series of a folder, without the clean images if their folder lies inside it."""
+    if path is None:
+        return []
+    is_around = clean_path is not None and real(path).is_relative_to(real(clean_path))
+    clean = set() if is_around else set(map(real, clean_files))
+    if not (files := [file for file in find_images(path) if real(file) not in clean]):
+        raise UserError(f"{path} holds only the images of data.clean_path. Keep the exposures apart from them.")
+    return list(read_series(path, files, axes, FrameCache()))
+
+
+def _without_tested(training: list[Series], testing: list[Series]) -> tuple[list[Series], list[str]]:
+    """A scene that shares a frame with the test is left out whole: its other exposures show the same picture."""
+    if not testing:
+        return training, []
+    tested = {digest for series in testing for digest in _digests(series)}
+    shared = {each.scene for each in training if tested.intersection(_digests(each))}
+    if not shared:
+        return training, [*look_alikes(_outlines(training), _outlines(testing))]
+    if rest := [series for series in training if series.scene not in shared]:
+        return rest, [
+            f"Left out of training, since data.test_path has their frames: {listing(sorted(shared), most=5)}",
+            *look_alikes(_outlines(rest), _outlines(testing)),
+        ]
+    return training, [
+        Caveat("overlap", "Overlap: every training scene is in data.test_path, which flatters the scores")
+    ]
+
+
+def _digests(series: Series) -> list[str]:
+    """Of its frames, apart from blank ones, which any two scenes may share."""
+    return [pixel_digest(pixels) for pixels in (frame[...] for frame in series.frames) if np.ptp(pixels)]
+
+
+def _outlines(everything: list[Series]) -> Outlines:
+    return [(series.scene, outline(series.frames[0][...])) for series in everything]
+
+
+def _fingerprints(tested: Collection) -> Tested:
+    everything = tested.series_of(_sample(tested.bursts, MOST_TESTED))
+    return Tested({series.name: _digests(series) for series in everything}, _outlines(everything))
+
+
+def _test_examples(
+    collection: Collection, is_unseen: bool, clean_path: Path | None, clean_files: list[Path]
+) -> list[BurstExample]:
+    bursts = _sample(collection.bursts, MOST_TESTED)
+    if clean_path is None:
+        return [BurstExample(burst, True, is_unseen) for burst in bursts]
+    clean = {name: file for file in clean_files for name in (file.stem, file.name)}
+    examples: list[BurstExample] = []
+    for burst in bursts:
+        series = collection.series[burst.name]
+        if series.scene not in clean:
+            raise UserError(f"{clean_path} has no image called {series.scene}. It needs one for each scene.")
+        examples.append(CheckedExample(burst, is_unseen, list(dict.fromkeys(series.files)), clean[series.scene]))
+    return examples
+
+
+def _sample(bursts: list[Burst], most: int) -> list[Burst]:
+    return [bursts[place] for place in evenly_spaced(len(bursts), most)]
+
+
+def _is_correlated(burst: Burst) -> bool:
+    frame = burst.frame(0, centre_window(burst.shape, 512))
+    return noise_level(frame) < CORRELATED * noise_level(frame[::2, ::2])

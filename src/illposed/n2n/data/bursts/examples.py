@@ -1,0 +1,121 @@
+"""Scores with no clean image: other exposures stand in for it, on pixels that training never saw as targets."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from illposed.core.errors import UserError
+from illposed.core.io.images import read_picture
+from illposed.core.learner import Scores
+from illposed.n2n.data.bursts.burst import Burst
+from illposed.n2n.data.windows import centre_window, evenly_spaced
+from illposed.n2n.evaluation.examples import Example, one_row, say_own_metrics_need
+from illposed.n2n.evaluation.metrics import estimated_errors
+from illposed.n2n.inference.arrays import ArrayPredictor
+from illposed.n2n.inference.restorer import Restorer
+
+MOST_SCORED, MOST_REFERENCES, GROUPS, MOST_SIDE, MARGIN = 4, 15, 3, 1024, 8
+
+
+class BurstExample(Example):
+    """Scored on its held-out pixels or, if the model has never seen the scene (`is_unseen`), on all of them."""
+
+    def __init__(self, burst: Burst, is_test: bool, is_unseen: bool = False) -> None:
+        self.name, self.burst, self.is_test, self.is_unseen = burst.name, burst, is_test, is_unseen
+        self.reference = "the other exposures" if len(burst.frames) > 1 else "no reference"
+        validated = burst.validated[0].stop - burst.validated[0].start
+        self.window = centre_window(burst.shape, MOST_SIDE if is_test else validated + MARGIN)
+
+    def scores(self, model: Restorer) -> Scores:
+        say_own_metrics_need(model, "data.clean_path")
+        before, after = self._estimated_psnrs(model)
+        return one_row(self.name, psnr=after, input_psnr=before)
+
+    def _estimated_psnrs(self, model: Restorer) -> np.ndarray:
+        """Of the input and of the output."""
+        scored = self.burst.held_out(self.window)[self.is_test] | self.is_unseen
+        if len(self.burst.frames) == 1:
+            scored = _quarters(scored)[0]
+        elif (scored & (still := self.burst.moving[self.window] == 0)).any():
+            scored &= still
+        inputs, outputs, references = [], [], []
+        for frame, others in self._trials():
+            inputs.append(frame[scored])
+            outputs.append(self._as_written(self._denoised(frame, model), model)[scored])
+            references.append([other[scored] for other in others])
+        return 10 * np.log10(self.burst.peak**2 / estimated_errors(inputs, outputs, references))
+
+    def _denoised(self, frame: np.ndarray, model: Restorer) -> np.ndarray:
+        """A model of photographs takes bytes on their own scale, as it does in `predict`."""
+        if model.task.kind == "burst" or self.burst.frames[0].dtype != np.uint8:
+            return model.denoise(frame)
+        scale = self.burst.scale
+        return scale.normalise(255 * model.denoise(scale.denormalise(frame, frame.dtype) / 255))
+
+    def _as_written(self, output: np.ndarray, model: Restorer) -> np.ndarray:
+        """Rounded to the files' own type, since with few counts a pixel that costs much of the gain."""
+        scale, corner = self.burst.scale, (0, 0) if model.is_faithful else None
+        return (
+            scale.normalise(scale.denormalise(output, self.burst.frames[0].dtype, corner)) if self.is_test else output
+        )
+
+    def _trials(self) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """Some frames, each with one to three references whose noise is independent of it and of each other."""
+        burst, count = self.burst, len(self.burst.frames)
+        if count == 1:
+            first, right, below, _ = _quarters(burst.frame(0, self.window))
+            yield first, [right, below]
+            return
+        for place in evenly_spaced(count, MOST_SCORED):
+            others = sorted(range(count), key=lambda other: abs(other - place))[1 : 1 + MOST_REFERENCES]
+            groups = filter(None, [others[start::GROUPS] for start in range(GROUPS)])
+            yield burst.frame(place, self.window), [burst.mean_of(each, place, self.window) for each in groups]
+
+    def views(self, model: Restorer) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        burst = self.burst
+        frame = burst.frame(0, self.window)
+        reference = burst.targets[0][self.window] if len(burst.frames) > 1 else np.full_like(frame, np.nan)
+        return frame, self._denoised(frame, model), reference
+
+
+class CheckedExample(BurstExample):
+    """A scene with a clean image. Its whole files are denoised as `predict` would, and compared with that."""
+
+    def __init__(self, burst: Burst, is_unseen: bool, files: list[Path], clean: Path) -> None:
+        super().__init__(burst, True, is_unseen)
+        self.files, self.clean = files, _colours(clean)
+        if (first := _colours(files[0])).shape[-3:] != self.clean.shape or first.dtype != self.clean.dtype:
+            raise UserError(f"{clean} and {files[0]} differ in size or bit depth. Save them alike.")
+
+    def scores(self, model: Restorer) -> Scores:
+        clean, scale = self.clean.astype(float), self.burst.scale
+        black, span = (0, 255) if self.clean.dtype == np.uint8 else (scale.black, scale.span)
+
+        def psnr(pixels: np.ndarray) -> float:
+            return float(10 * np.log10(span**2 / max(np.square(pixels - clean).mean(), 1e-12)))
+
+        found = defaultdict(list)
+        for noisy in map(_colours, self.files):
+            output = ArrayPredictor(model).predict(noisy)
+            found["psnr"].append(psnr(output))
+            found["input_psnr"].append(psnr(noisy))
+            for frame in output.reshape(-1, *clean.shape) if model.own_metrics else ():
+                own = model.own_scores((clean - black) / span, (frame.astype(float) - black) / span)
+                for name, value in own.items():
+                    found[name].append(value)
+        means = {name: float(np.mean(values)) for name, values in found.items()}
+        before, after = self._estimated_psnrs(model)
+        return one_row(self.name, **means, estimated_gain=after - before)
+
+
+def _colours(file: Path) -> np.ndarray:
+    picture = read_picture(file)
+    return picture.pixels[..., : picture.colours]
+
+
+def _quarters(image: np.ndarray) -> list[np.ndarray]:
+    """Four images of half the size, from the four pixels of each 2 x 2 cell."""
+    height, width = (length // 2 * 2 for length in image.shape[:2])
+    return [image[row:height:2, column:width:2] for row in (0, 1) for column in (0, 1)]

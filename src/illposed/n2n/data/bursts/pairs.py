@@ -1,0 +1,63 @@
+"""Training pairs from repeats, and from single exposures."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from illposed.n2n.data.bursts.burst import Burst
+from illposed.n2n.data.pairs import BatchSpec, Pair, Pairs
+from illposed.n2n.data.windows import Window
+
+CLOCKWISE = torch.tensor([0, 1, 3, 2])  # the pixels of a 2 x 2 cell, each beside the next
+
+
+class BurstPairs(Pairs):
+    """One exposure against the mean of all the others."""
+
+    def __init__(self, bursts: list[Burst], channels: int) -> None:
+        self.bursts, self.channels = bursts, channels
+        areas = np.cumsum([burst.shape[0] * burst.shape[1] for burst in bursts])
+        self.shares = areas / areas[-1]
+
+    def draw(self, spec: BatchSpec, model: Callable[[Tensor], Tensor]) -> Pair:
+        rng, crops = spec.rng(), []
+        for place in self.shares.searchsorted(rng.random(spec.batch_size)):
+            burst = self.bursts[place]
+            window = spec.window(burst.shape, rng)
+            images = self._images(burst, int(rng.integers(len(burst.frames))), window)
+            own = slice(first := rng.integers(burst.shape[2] - self.channels + 1), first + self.channels)
+            validated, tested = burst.held_out(window)
+            crops.append(spec.padded(*(image[..., own] for image in images), mask=~(validated | tested)))
+        return Pair(*spec.flipped(torch.stack(crops), rng).split([self.channels, self.channels, 1], dim=-1))
+
+    def _images(self, burst: Burst, place: int, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        return burst.frame(place, window), burst.targets[place][window]
+
+
+class NeighbourPairs(BurstPairs):
+    """Neighbor2Neighbor (Huang et al. 2021): in each 2 x 2 cell, one pixel is the input and one beside it the target.
+
+    The two differ in signal as well as in noise. The paper's second loss allows for that gap, as the model sees it in
+    the whole crop. At a weight of 1 it has the same gradient as moving the target by half of the gap.
+    """
+
+    def draw(self, spec: BatchSpec, model: Callable[[Tensor], Tensor]) -> Pair:
+        whole = super().draw(BatchSpec(spec.batch_size, 2 * spec.crop, spec.flips, spec.key), model)
+        assert whole.mask is not None
+        shape, stream = (spec.batch_size, spec.crop, spec.crop, 1, 1), spec.noise_generator()
+        first = torch.randint(4, shape, generator=stream)
+        second = (first + 2 * torch.randint(2, shape, generator=stream) + 1) % 4
+        with torch.no_grad():
+            denoised = model(whole.inputs).cpu()
+        gap = _picked(denoised, first) - _picked(denoised, second)
+        return Pair(_picked(whole.inputs, first), _picked(whole.inputs, second) + gap / 2, _picked(whole.mask, second))
+
+    def _images(self, burst: Burst, place: int, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        return (frame := burst.frame(place, window)), frame
+
+
+def _picked(images: Tensor, corners: Tensor) -> Tensor:
+    cells = images.unfold(1, 2, 2).unfold(2, 2, 2).flatten(-2)  # (images, height, width, channels, 4)
+    return cells.take_along_dim(CLOCKWISE[corners], dim=-1)[..., 0]

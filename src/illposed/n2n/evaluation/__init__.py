@@ -1,0 +1,1 @@
+"""Scoring a model on test images, drawing them, and telling whether it was trained on them."""

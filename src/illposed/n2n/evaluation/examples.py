@@ -1,0 +1,89 @@
+"""Validation and test images. Each is one "batch", and knows how a model is scored on it."""
+
+import functools
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from illposed.core.errors import listing
+from illposed.core.learner import Scores
+from illposed.n2n.evaluation.metrics import psnr
+from illposed.n2n.inference.intensity import Scale
+from illposed.n2n.inference.restorer import Restorer
+
+log = logging.getLogger(__name__)
+
+
+class Example(ABC):
+    name: str
+    reference = "clean"  # what the figure calls the image that the output is compared with
+
+    @abstractmethod
+    def scores(self, model: Restorer) -> Scores: ...
+
+    @abstractmethod
+    def views(self, model: Restorer) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Input, output and reference, as (height, width, channels) on about [0, 1]."""
+
+
+class KnownExample(Example):
+    """An image whose clean version is known. `display`, such as a tone map, is applied before they are compared."""
+
+    def __init__(
+        self, name: str, noisy: np.ndarray, clean: np.ndarray, display: Callable[[Any], Any] = lambda image: image
+    ) -> None:
+        self.name, self.noisy, self.clean, self.display = name, noisy, clean, display
+
+    def scores(self, model: Restorer) -> Scores:
+        noisy, output, clean = self._compared(model)
+        scores = {"psnr": psnr(output, clean), "input_psnr": psnr(noisy, clean)}
+        if model.own_metrics:
+            scores |= model.own_scores(_as_floats(clean), output.clip(0, 1))
+        return one_row(self.name, **scores)
+
+    def views(self, model: Restorer) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        noisy, output, clean = self._compared(model)
+        return noisy, output, _as_floats(clean)
+
+    def _compared(self, model: Restorer) -> Iterator[np.ndarray]:
+        if model.task.kind == "burst":  # such a model takes its scale from each image, as it does in `predict`
+            scale = Scale.of_measurements(self.noisy)
+            output = scale.denormalise(model.denoise(scale.normalise(self.noisy)), self.noisy.dtype)
+        else:
+            output = model.denoise(self.noisy)
+        return map(self.display, (self.noisy[..., : self.clean.shape[-1]], output, self.clean))
+
+
+class LazyExamples:
+    """Examples that are made as they are asked for, so that only one is in memory."""
+
+    def __init__(self, make: Callable[[int], Example], count: int) -> None:
+        self.make, self.count = make, count
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Example]:
+        return map(self.make, range(self.count))
+
+
+def one_row(item: str, /, **scores: float) -> Scores:
+    return {"item": [item]} | {name: [value] for name, value in scores.items()}
+
+
+def say_own_metrics_need(model: Restorer, remedy: str) -> None:
+    """For an example with no clean image, which a user's `metric(truth, prediction)` cannot score."""
+    if model.own_metrics and not model.is_validating:
+        _warn_once(f"There is no clean image to compute {listing(model.own_metrics)} from. That needs {remedy}.")
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
+
+
+def _as_floats(image: np.ndarray) -> np.ndarray:
+    return image / np.float32(255) if image.dtype == np.uint8 else image

@@ -1,0 +1,60 @@
+"""PSNR as the authors measure it, and as it is estimated where there is no clean image."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from illposed.core.protocol import Metric
+
+
+def to_bytes(image: np.ndarray) -> np.ndarray:
+    """Clip values on [0, 1] and round them to 8 bits, halves up."""
+    return np.clip(np.floor(image * 255 + 0.5), 0, 255).astype(np.uint8)
+
+
+def psnr(image: np.ndarray, clean: np.ndarray) -> float:
+    """-10 log10(MSE) over all pixels and channels, after clipping to [0, 1]. Against bytes, it is rounded too.
+
+    A perfect image counts as one pixel out by one level of 255, so that a mean over images stays finite.
+    """
+    if not np.isfinite(image).all():
+        return -np.inf
+    error = to_bytes(image).astype(np.float32) - clean if clean.dtype == np.uint8 else 255 * (image.clip(0, 1) - clean)
+    return float(10 * np.log10(255**2 * clean.size / max(np.square(error).sum(dtype=np.float64), 1)))
+
+
+def estimated_errors(
+    inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray], references: Sequence[Sequence[np.ndarray]]
+) -> np.ndarray:
+    """The mean squared errors of the inputs and of the outputs, from noisy references alone.
+
+    With two references of independent noise, E[(f - a)(f - b)] is the MSE of f (Marcos-Morales et al. 2023). With one,
+    E[(f - a)^2] is that plus the noise of a, which is taken to equal the input's: half of E[(x - a)^2]. An estimate
+    can fall below zero by chance, so none is put below its own standard error.
+    """
+    images, others = np.array([inputs, outputs], float), np.array(references, float).swapaxes(0, 1)
+    pairs = list(itertools.combinations(others, 2)) or [(others[0], others[0])]
+    terms = np.mean([(images - first) * (images - second) for first, second in pairs], axis=0)
+    if len(others) == 1:
+        terms -= terms[0] / 2
+    terms = terms.mean(1).reshape(2, -1)
+    return np.maximum(terms.mean(1), terms.std(1) / np.sqrt(terms.shape[1]) + 1e-12)
+
+
+def gain(after: np.ndarray, before: np.ndarray) -> float:
+    return np.mean(after - before)
+
+
+def metrics(columns: Sequence[str]) -> list[Metric]:
+    if "miss" in columns:  # experiment=n2n/theory
+        return [Metric("miss", ("miss",), np.max, "lower")]
+    same_input = ("input_psnr",)  # two runs are paired only if they were tested on the same noisy images
+    declared = [
+        Metric("psnr", ("psnr",), np.mean, "higher", "dB", same_input),
+        Metric("input_psnr", ("input_psnr",), np.mean, None, "dB"),
+        Metric("gain", ("psnr", "input_psnr"), gain, "higher", "dB", same_input),
+    ]
+    if "estimated_gain" in columns:
+        declared.append(Metric("estimated_gain", ("estimated_gain",), np.mean, "higher", "dB", same_input))
+    return declared

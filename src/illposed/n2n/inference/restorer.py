@@ -1,0 +1,95 @@
+"""What the network and the classical baseline share: denoising an image of any size, being scored, and being saved."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from illposed.core.learner import Learner, Scores
+from illposed.core.protocol import Figures
+from illposed.core.saved import save_model
+from illposed.n2n.data.windows import Window, corner_of
+from illposed.n2n.evaluation.overlap import History
+from illposed.n2n.inference import tiling
+from illposed.n2n.inference.intensity import LOCAL_REACH, local_noise, pattern
+from illposed.n2n.task import Task
+
+
+class Restorer(Learner):
+    task: Task
+    history: History | None = None  # which images it has learnt from, if that is known
+    multiple = 1  # a tile's corner must lie on a multiple of this
+    is_faithful = False  # whether it keeps the means of regions, so that rounding its output should too
+    is_validating = False  # validation comes out of the training budget, so it takes a single view
+
+    @property
+    def halo(self) -> int | None:
+        """How far an output pixel of `restore` looks. None means that `restore` must be given the whole image."""
+        return None
+
+    @abstractmethod
+    def restore(self, image: np.ndarray) -> np.ndarray:
+        """Denoises (height, width, channels and guides) on about [0, 1], in one piece."""
+
+    def tiles(self, shape: tuple[int, ...], side: int = tiling.TILE) -> Iterator[tuple[Window, Window]]:
+        if (halo := self.halo) is None:
+            return tiling.tiles(shape, max(shape[:2]), 0, self.multiple)
+        return tiling.tiles(shape, side, halo + LOCAL_REACH, self.multiple)
+
+    def denoise(self, image: np.ndarray, tile: int = tiling.TILE) -> np.ndarray:
+        """Denoises (height, width, channels) on about [0, 1], a tile at a time."""
+        result = np.empty((*image.shape[:2], image.shape[2] - self.task.guides), np.float32)
+        for window, kept in self.tiles(image.shape, tile):
+            result[window][kept] = self.restore_channels(image[window], corner_of(window))[kept]
+        return result
+
+    def restore_channels(self, image: np.ndarray, corner: tuple[int, int]) -> np.ndarray:
+        """Like `restore`, for any number of channels. If it is not the model's own, each channel is taken as grey."""
+        if image.shape[-1] == self.task.channels + self.task.guides:
+            return self.restore(image)
+        if image.shape[-1] > 1:
+            channels = np.split(image, image.shape[-1], axis=-1)
+            return np.concatenate([self.restore_channels(each, corner) for each in channels], axis=-1)
+        colour = as_noisy_colour(image, corner) if self.task.has_unbiased_input else image.repeat(3, axis=-1)
+        return self.restore(colour).mean(axis=-1, keepdims=True)
+
+    def on_validation_start(self) -> None:
+        self.is_validating = True
+
+    def on_validation_end(self) -> None:
+        self.is_validating = False
+
+    def score(self, batch: Any) -> Scores:
+        """A batch is one `evaluation.examples.Example`, which knows how it is scored."""
+        return batch.scores(self)
+
+    def figures(self, data: Any, scores: pd.DataFrame) -> Figures:
+        from illposed.n2n.evaluation.figures import denoised_crops
+
+        return {"denoised": denoised_crops(data.test, scores, lambda example: example.views(self))}
+
+    def weights(self) -> dict[str, Tensor]:
+        """Those that are saved. A loss may have weights of its own, which prediction has no use for."""
+        return {name: each for name, each in self.state_dict().items() if not name.startswith("loss.")}
+
+    def save(self, folder: Path | str) -> None:
+        manifest = {**self.recipe, "task": asdict(self.task), "inputs": ["image"]}
+        copies = {name: each.clone() for name, each in self.weights().items()}  # safetensors refuses tied weights
+        save_model(folder, "n2n", manifest, copies)
+        if self.history:
+            self.history.save(Path(folder))
+
+
+def as_noisy_colour(grey: np.ndarray, corner: tuple[int, int] = (0, 0)) -> np.ndarray:
+    """Three channels whose mean is the grey image, and whose noise is independent, as a colour model expects.
+
+    Plain copies would share their noise, which the model takes for detail. Noise of sqrt(3) sigma that sums to zero
+    over the channels decorrelates them.
+    """
+    noise = pattern("standard_normal", corner, grey.shape)
+    return grey + np.sqrt(3, dtype=np.float32) * local_noise(grey) * (noise - noise.mean(axis=-1, keepdims=True))
