@@ -110,5 +110,5 @@ def test_a_warm_start_keeps_what_fits_and_remembers_what_was_learnt_from(saved, 
     module = SMALL.warm_start(trained, grey, 1)
     assert module.network.down[0].weight.equal(earlier.network.down[0].weight)
     assert set(module.history.digests) == {*earlier.history.digests, *grey.history.digests}
-    with pytest.raises(UserError, match=r"model\.widths=\[4,4\]"):
+    with pytest.raises(UserError, match="another network"):
         recipe("n2n/best").warm_start(trained, grey, 0)

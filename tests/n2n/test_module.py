@@ -13,7 +13,7 @@ from illposed.n2n.module import Noise2Noise
 QUIET = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
 
 
-@pytest.mark.parametrize(("loss", "statistic"), [(l2, 0.44), (l1, 0.33), (AnnealedL0(epsilon=1e-3, end=0.2), 0.2)])
+@pytest.mark.parametrize(("loss", "statistic"), [(l2, 0.44), (l1, 0.33), (AnnealedL0(0.2, 0.3, 0.01), 0.2)])
 def test_each_loss_finds_its_statistic_of_the_targets_under_a_plain_trainer(loss, statistic):
     targets = torch.cat([torch.full((400,), 0.2), torch.linspace(0.2, 1, 600)]).view(1, 1, 1, -1)
     pairs = DataLoader(TensorDataset(torch.full_like(targets, 0.5), targets))

@@ -609,9 +609,8 @@ class DenoiserConfig(RestorerConfig, TrainedModelConfig):
         if manifest.get("kind", self.kind) != self.kind:
             raise UserError("init_from names a model that has no weights. Give a run that trained a network.")
         earlier, own = manifest.get("config", {}), self.model_dump(mode="json")
-        differing = [key for key in ("network", "widths", "blocks", "bias") if earlier.get(key, own[key]) != own[key]]
-        overrides = [f"model.{key}={json.dumps(earlier[key], separators=(',', ':'))}" for key in differing]
-        copy_weights(module, trained.folder, [each.replace('"', "") for each in overrides], task == module.task)
+        is_same_network = all(earlier.get(key) == own[key] for key in ("network", "widths", "blocks", "bias"))
+        copy_weights(module, trained.folder, strict=task == module.task or not is_same_network)
         if module.history and (history := History.read(trained.folder) or _history_from_data(trained)):
             module.history = module.history.after(history)
         return module

@@ -50,7 +50,7 @@ class Noise2Noise(pl.LightningModule):
     def training_step(self, batch: Sequence[Any], batch_idx: int) -> Tensor:
         inputs, targets, *mask = batch
         loss = self.risk(self(inputs), targets, *mask)
-        self.log("train/loss", loss)
+        self.log("train/batch_loss", loss)
         return loss
 
     def risk(self, outputs: Tensor, targets: Tensor, mask: Tensor | None = None) -> Tensor:
