@@ -8,6 +8,7 @@ import numpy as np
 
 from illposed.core.errors import UserError, suggestion
 from illposed.core.io.places import data_root, located
+from illposed.water.spectra.tables import DIALECT
 
 Response = list[list[float]]  # wavelengths in nm, and their weights
 SAME_WITHIN = 5.0  # nm: Sentinel-2A, 2B and 2C differ by less, and MSI's blue band and OLI's by more
@@ -102,7 +103,7 @@ def read_responses(path: Path) -> dict[int, Response]:
     """From a table of band, wavelength and response, or of centre and fwhm. A band is named by its centre."""
     from illposed.core.io.tables.reading import read_table
 
-    table = read_table(path)
+    table = read_table(path, dialect=DIALECT)
     is_measured = "response" in map(str.lower, table.names)
     first, second = map(table.numbers, ("wavelength", "response") if is_measured else ("centre", "fwhm"))
     if not (np.all(first > 100) and np.isfinite(second).all() and (is_measured or np.all(second > 0))):
