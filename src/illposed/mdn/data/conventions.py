@@ -1,4 +1,4 @@
-"""How a field tells the MDN what it knows of its tables. `illposed.water` is one such field."""
+"""How a field tells the MDN what it knows of its tables."""
 
 from __future__ import annotations
 
