@@ -128,7 +128,7 @@ class SamplesConfig(DataConfig):
 
     def build_to_test(self, trained: Trained) -> TableData:
         """All rows of a table that is new to the model; or, of the run's own table, the rows that it held out."""
-        from illposed.mdn.data.evaluation import samples_to_test, saved_columns
+        from illposed.mdn.data.evaluation import has_learnt, samples_to_test, saved_columns
         from illposed.mdn.data.samples import prepare
 
         columns, roles = saved_columns(trained.folder), self.roles
@@ -140,7 +140,7 @@ class SamplesConfig(DataConfig):
         source = self.source()
         targets = _listed(trained.data.get("targets", self.targets))  # fewer would move the split
         held_out, notes = prepare(replace(roles, targets=targets), source).test, list(source.notes)
-        if held_out.fold is not None:
+        if held_out.fold is not None and has_learnt(read_weights(trained.folder)):
             notes.append(
                 "A run's cross-validated scores come from the models of its folds, which are not kept. "
                 "This tests the saved model on every row"
@@ -149,8 +149,11 @@ class SamplesConfig(DataConfig):
 
     def source_to_test(self, trained: Trained) -> Source | None:
         """The table to test on whole. None if these are the data that the model was trained on."""
-        key = next(iter(self.inputs()), None)
-        is_same = self.is_as_trained(key, trained) if key else trained.data and not trained.digests
+        if inputs := list(self.inputs()):
+            is_same = self.is_as_trained(inputs[0], trained)
+        else:  # the table is made up, from the seed and the subclass's own keys
+            keys = {"seed", *type(self).model_fields.keys() - SamplesConfig.model_fields.keys()}
+            is_same = all(trained.data.get(key) == getattr(self, key) for key in keys)
         return None if is_same else self.source()
 
     def is_as_trained(self, key: str, trained: Trained) -> bool:
@@ -161,7 +164,7 @@ class SamplesConfig(DataConfig):
     def seen_by(self, trained: Trained, data: TableData) -> list[Caveat]:
         from illposed.mdn.data.evaluation import overlap
 
-        return overlap(trained.folder, data.samples.test)
+        return overlap(trained.folder, data.samples)
 
 
 def _listed(names: Any) -> Any:

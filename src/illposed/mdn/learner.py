@@ -202,8 +202,6 @@ class NetworkLearner(TableLearner):
 
     def steps_at_once(self, max_steps: int) -> int:
         """Lightning's work around an accelerated step costs a third as much as the step, so it gets several at once."""
-        if self._trainer is None:
-            return 1
         counts_batches = self.trainer.overfit_batches or self.trainer.limit_train_batches != 1.0  # type: ignore[attr-defined]
         if counts_batches or not self._can_accelerate():
             return 1
@@ -236,6 +234,8 @@ class NetworkLearner(TableLearner):
         optimizer, *of_folds = (each.mdn.configure_optimizers() for each in self.networks)
         if not isinstance(optimizer, torch.optim.Optimizer):
             raise UserError("An MDN takes one torch.optim.Optimizer. Give any schedule as model.scheduler.")
+        if of_folds and isinstance(optimizer, torch.optim.LBFGS):
+            raise UserError("L-BFGS cannot train the models of several folds at once. Give data.folds=1.")
         for group in (group for each in of_folds for group in each.param_groups):
             optimizer.add_param_group(group)
         return self.with_scheduler(optimizer, self.make_scheduler)

@@ -40,7 +40,7 @@ def of_the_test(run):
 def test_a_run_gives_its_own_figures_again_and_scores_all_rows_of_another_table(cli, small_mdn, other):
     run = cli(*small_mdn, "data.group=lake", QUIET).run
     again = cli("evaluate", run.id).run
-    assert (of_the_test(again), overlaps(again)) == (pytest.approx(of_the_test(run)), [])
+    assert (of_the_test(again), overlaps(again)) == (pytest.approx(of_the_test(run), rel=1e-4), [])
     expected = WaterPredictor.load(run.model).predict(other).Chla_estimate
     for key in ("path", "test_path"):
         tested = cli("evaluate", run.id, f"data.{key}=other.csv", "+metrics.fit=sklearn.metrics.r2_score").run

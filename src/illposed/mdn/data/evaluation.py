@@ -1,6 +1,6 @@
 """Test rows for a model that is already trained: in its own columns and units, and checked against what it has seen."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,6 @@ from illposed.mdn.data import choices
 from illposed.mdn.data.columns import Columns
 from illposed.mdn.data.repeats import FEWEST_TELLING
 from illposed.mdn.data.roles import Roles
-from illposed.mdn.data.rows import Rows
 from illposed.mdn.data.samples import Samples, check_scale, declared_parts, loggable, non_positive_notes, usable_rows
 
 
@@ -72,16 +71,22 @@ def _scored_targets(roles: Roles, table: Table, learnt: list[str], notes: list[s
     return scored
 
 
-def overlap(folder: Path, test: Rows) -> list[Caveat]:
-    """A caveat if the saved model has learnt from any of these rows, which have its features and targets."""
+def has_learnt(weights: Mapping[str, Sized]) -> bool:
+    """Whether a saved model was trained on rows of a table. A formula was not."""
+    return len(weights.get("novelty.points", ())) > 0
+
+
+def overlap(folder: Path, samples: Samples) -> list[Caveat]:
+    """A caveat if the saved model has learnt from any of the test rows."""
     import torch
 
     from illposed.mdn.calibration.novelty import Novelty
     from illposed.mdn.calibration.seen import SeenRows
     from illposed.mdn.data.expansion import Expansion
 
-    weights, columns = read_weights(folder), saved_columns(folder)
-    if not len(weights.get("novelty.points", ())):  # it has never seen a row of a table, as a formula has not
+    weights, test = read_weights(folder), samples.test
+    columns = columns_to_continue(saved_columns(folder), samples.columns)
+    if not has_learnt(weights):
         return []
     parts = torch.nn.ModuleDict({"seen": (seen := SeenRows()), "novelty": (novelty := Novelty())})
     parts.load_state_dict({name: value for name, value in weights.items() if name.partition(".")[0] in parts})
