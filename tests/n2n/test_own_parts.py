@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import pytorch_lightning as pl
 import torch
+from PIL import Image
 
 from illposed.core.errors import UserError
 from illposed.core.fitting import recipe
@@ -133,6 +134,18 @@ def test_a_loss_that_takes_its_own_mean_is_refused_only_where_pixels_are_masked(
     with pytest.raises(UserError, match="a loss for each value"):
         train(data, loss="own_n2n.scalar")
     assert train(data, loss="torch.nn.MSELoss")[1].losses == pytest.approx(train(data)[1].losses)
+
+
+def test_an_own_metric_needs_clean_images_and_says_so_before_training(bursts, fit):
+    Path("clean").mkdir()
+    for scene, pixels in bursts("scenes").items():
+        Image.fromarray(pixels).save(f"clean/{scene}.png")
+    module = recipe("n2n/best", widths=[4, 4], crop=16).for_task(Task(kind="burst", channels=1))
+    module.own_metrics = {"decibels": lambda truth, prediction: -10 * np.log10(np.square(truth - prediction).mean())}
+    with pytest.raises(UserError, match=r"decibels from\. Give data\.clean_path"):
+        fit(module, BurstsConfig(path="scenes").build(), 1)
+    scores = module.score(BurstsConfig(path="scenes", clean_path="clean").build().test[0])
+    assert scores["decibels"] == pytest.approx(scores["psnr"])
 
 
 def test_an_own_network_takes_mri_slices(train, photos):

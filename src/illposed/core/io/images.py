@@ -18,7 +18,8 @@ from illposed.core.io.tiffs import options_of, write_tiff
 
 TIFF_SUFFIXES, JPEG_SUFFIXES = {".tif", ".tiff"}, {".jpg", ".jpeg", ".jfif"}
 MOST_CHANNELS = 8
-ORIENTATION, FLIPS = 274, {2: (-2,), 3: (-3, -2), 4: (-3,), 6: (-2,), 7: (-3, -2), 8: (-3,)}
+ORIENTATION = 274  # the number of the EXIF and TIFF tag
+FLIPS = {2: (-2,), 3: (-3, -2), 4: (-3,), 6: (-2,), 7: (-3, -2), 8: (-3,)}  # the axes that each orientation flips
 UNREADABLE = (OSError, ValueError, SyntaxError, IndexError, RuntimeError, tifffile.TiffFileError)
 
 
@@ -34,7 +35,7 @@ class Picture:
     options: dict[str, Any] = field(default_factory=dict)
     is_tiff: bool = False
     has_alpha: bool = False
-    orientation: int = 1  # as EXIF numbers the turn that a viewer would give `pixels`
+    orientation: int = 1  # EXIF's code for how a viewer would turn `pixels`. 1 leaves them as they are
 
     @classmethod
     def of_tiff(cls, stored: np.ndarray, axes: str, options: dict[str, Any], has_alpha: bool = False) -> Self:
@@ -45,12 +46,13 @@ class Picture:
 
     @property
     def stored(self) -> np.ndarray:
-        """In the order of `axes`."""
+        """The pixels as the file stores them, in the order of `axes`."""
         stored = np.moveaxis(self.pixels, [-3, -2, -1], [f"{self.axes}S".index(axis) for axis in "YXS"])
         return stored if "S" in self.axes else stored[..., 0]
 
     @property
     def upright(self) -> np.ndarray:
+        """The pixels as a viewer shows them."""
         pixels = self.pixels.swapaxes(-3, -2) if self.orientation in (5, 6, 7, 8) else self.pixels
         return np.flip(pixels, FLIPS.get(self.orientation, ()))
 
@@ -75,7 +77,7 @@ def find_images(path: Path) -> list[Path]:
 
 
 def intensity_range(pixels: np.ndarray) -> tuple[float, float]:
-    """Black and white. Deeper data seldom fill their type, so their range comes from their values."""
+    """The values of black and of white. Data of more than 8 bits seldom fill their type, so their values decide."""
     if pixels.dtype == np.uint8:
         return 0.0, 255.0
     low, high = min(0.0, float(pixels.min())), float(pixels.max())
@@ -142,7 +144,7 @@ def _read_with_pillow(path: Path) -> Picture:
 
 def _read_tiff(path: Path) -> Picture:
     with tifffile.TiffFile(path, _multifile=False) as file:  # or each file of an OME set would bring in all the others
-        if not (images := [each for each in file.series if not each.keyframe.is_reduced]):  # less thumbnails
+        if not (images := [each for each in file.series if not each.keyframe.is_reduced]):  # not thumbnails
             raise ValueError("it has no pages")
         page, series = images[0].keyframe, images[0]
         check_size(path, ARRAY_BYTES, claimed := sum(each.nbytes for each in images))
@@ -156,7 +158,7 @@ def _read_tiff(path: Path) -> Picture:
             if len({each.shape for each in images}) > 1:
                 raise ValueError(f"it holds {len(images)} images of different sizes")
             pixels, axes = np.stack([each.asarray() for each in images]), "I" + series.axes
-        elif len(file.pages) == 1 and not (file.is_imagej or file.is_ome) and _is_for_pillow(page):
+        elif len(file.pages) == 1 and not (file.is_imagej or file.is_ome) and _needs_converting(page):
             return _read_with_pillow(path)
         else:
             pixels, axes = series.asarray(), series.axes
@@ -174,8 +176,8 @@ def _read_tiff(path: Path) -> Picture:
     return replace(Picture.of_tiff(pixels, axes, options, has_alpha), orientation=turn)
 
 
-def _is_for_pillow(page: Any) -> bool:
-    """Palettes, CMYK and bitmaps need converting."""
+def _needs_converting(page: Any) -> bool:
+    """Whether it has a palette, CMYK or one bit a pixel, which Pillow converts to grey or RGB."""
     is_plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
     return not is_plain or page.bitspersample == 1
 
@@ -195,6 +197,7 @@ def write_picture(picture: Picture, path: Path) -> None:
 
 
 def check_holds(picture: Picture, path: Path) -> None:
+    """Refuses a file type that would lose the picture's bit depth, alpha or stack axes."""
     if path.suffix.lower() not in (fitting := _suffixes_that_hold(picture)):
         raise UserError(f"{path.name} cannot hold this image. End its name with {listing(fitting)}.")
 
@@ -210,9 +213,11 @@ def _suffixes_that_hold(picture: Picture) -> list[str]:
 def _write_tiff(picture: Picture, path: Path) -> None:
     is_rgb = picture.colours == 3 and "S" in picture.axes
     options = (picture.options if picture.is_tiff else {}) | {"photometric": "rgb" if is_rgb else "minisblack"}
-    if picture.orientation != 1:  # ImageJ heeds no turn, so the pixels stay where they were, and the tag goes with them
+    if picture.orientation != 1:  # ImageJ ignores the tag, so the pixels are not turned, and the tag is kept
         options["extratags"] = [(ORIENTATION, "H", 1, picture.orientation)]
     if "S" in picture.axes:
         options["planarconfig"] = "contig" if picture.axes.endswith("S") else "separate"
-        options |= {"extrasamples": [0] * (picture.colours - (3 if is_rgb else 1)) + [2]} if picture.has_alpha else {}
+        if picture.has_alpha:
+            further_colours = picture.colours - (3 if is_rgb else 1)
+            options["extrasamples"] = ["unspecified"] * further_colours + ["unassalpha"]
     write_tiff(path, picture.stored, picture.axes, options)

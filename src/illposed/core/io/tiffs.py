@@ -1,4 +1,4 @@
-"""What a TIFF says of its axes and its scale, read so that it can be written again."""
+"""Reading a TIFF's metadata, and writing another TIFF that keeps them."""
 
 import re
 from pathlib import Path
@@ -27,6 +27,7 @@ IMAGEJ_TAGS = ("Labels", "LUTs", "Ranges", "Info")
 
 
 def options_of(file: tifffile.TiffFile) -> dict[str, Any]:
+    """The arguments that make `write_tiff` keep this file's pixel size, channel names and ImageJ or OME format."""
     page = file.pages.first
     options: dict[str, Any] = {"resolution": page.resolution, "resolutionunit": page.resolutionunit}
     if file.imagej_metadata:
@@ -43,23 +44,22 @@ def options_of(file: tifffile.TiffFile) -> dict[str, Any]:
 
 
 def _ascii(value: Any) -> Any:
-    """As ImageJ writes a micrometre."""
+    """Escapes what is not ASCII, such as the micro sign, in the way that ImageJ does."""
     return re.sub("[^ -~]", lambda found: f"\\u{ord(found[0]):04X}", value) if isinstance(value, str) else value
 
 
 def write_tiff(path: Path, stored: np.ndarray, axes: str, options: dict[str, Any]) -> None:
-    """A first axis I counts the positions of an OME file, and the unnamed pages of ImageJ's."""
+    """A first axis I is written as the stage positions of an OME file, or as the slices of an ImageJ file."""
     options, parts = dict(options), [stored]
     is_ome, is_imagej = options.pop("ome", False), options.pop("imagej", False)
     if is_ome and axes[0] == "I":
         parts, axes = list(stored), axes[1:]
     elif is_imagej and axes in ("IYX", "IYXS"):
         axes = axes.replace("I", "Z")
-    if is_imagej and not re.fullmatch("T?Z?C?YX" + "S?" * (stored.dtype == np.uint8), axes):
-        is_imagej, options["metadata"] = (
-            False,
-            {key: value for key, value in options["metadata"].items() if key in IMAGEJ_KEYS},
-        )
+    imagej_axes = "T?Z?C?YXS?" if stored.dtype == np.uint8 else "T?Z?C?YX"  # its colour images are of bytes only
+    if is_imagej and not re.fullmatch(imagej_axes, axes):
+        is_imagej = False
+        options["metadata"] = {key: value for key, value in options["metadata"].items() if key in IMAGEJ_KEYS}
     options["metadata"] = options.get("metadata", {}) | {"axes": axes}
     with tifffile.TiffWriter(
         path, bigtiff=stored.nbytes > 4e9 and not is_imagej, imagej=is_imagej, ome=is_ome

@@ -1,20 +1,15 @@
 """Validation and test images. Each is one "batch", and knows how a model is scored on it."""
 
-import functools
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from illposed.core.errors import listing
 from illposed.core.learner import Scores
 from illposed.n2n.evaluation.metrics import psnr
 from illposed.n2n.inference.intensity import Scale
 from illposed.n2n.inference.restorer import Restorer
-
-log = logging.getLogger(__name__)
 
 
 class Example(ABC):
@@ -72,17 +67,6 @@ class LazyExamples:
 
 def one_row(item: str, /, **scores: float) -> Scores:
     return {"item": [item]} | {name: [value] for name, value in scores.items()}
-
-
-def say_own_metrics_need(model: Restorer, remedy: str) -> None:
-    """For an example with no clean image, which a user's `metric(truth, prediction)` cannot score."""
-    if model.own_metrics and not model.is_validating:
-        _warn_once(f"There is no clean image to compute {listing(model.own_metrics)} from. That needs {remedy}.")
-
-
-@functools.cache
-def _warn_once(message: str) -> None:
-    log.warning("%s", message)
 
 
 def _as_floats(image: np.ndarray) -> np.ndarray:

@@ -143,6 +143,7 @@ def burst_data(
         History([digest for series in trained for digest in _digests(series)], _outlines(trained[:MOST_OUTLINES])),
         _fingerprints(tested),
         reads_late=clean_path is not None,  # whole files are then denoised as `predict` would
+        truth_needs=None if clean_path else "data.clean_path",
     )
 
 
@@ -152,14 +153,18 @@ def burst_test_data(
     """To test an earlier model on the pixels that `seed` holds out or, if it has not seen the scenes, on all pixels."""
     clean_files = find_images(clean_path) if clean_path else []
     tested = Collection(path, _series(path, axes, clean_path, clean_files), seed)
+    notes = [tested.summary, *tested.notes]
+    if len(tested.bursts) > MOST_TESTED:
+        notes.append(f"{MOST_TESTED} of the planes are tested, evenly spaced")
     return ImageData(
         Task(kind="burst", channels=tested.channels),
         None,
         [],
         _test_examples(tested, is_unseen, clean_path, clean_files),
-        [tested.summary, *tested.notes, *_test_caveats(tested, is_unseen, clean_path)],
+        [*notes, *_test_caveats(tested, is_unseen, clean_path)],
         tested=_fingerprints(tested),
         reads_late=clean_path is not None,
+        truth_needs=None if clean_path else "data.clean_path",
     )
 
 

@@ -11,7 +11,7 @@ from illposed.core.io.images import read_picture
 from illposed.core.learner import Scores
 from illposed.n2n.data.bursts.burst import Burst
 from illposed.n2n.data.windows import centre_window, evenly_spaced
-from illposed.n2n.evaluation.examples import Example, one_row, say_own_metrics_need
+from illposed.n2n.evaluation.examples import Example, one_row
 from illposed.n2n.evaluation.metrics import estimated_errors
 from illposed.n2n.inference.arrays import ArrayPredictor
 from illposed.n2n.inference.restorer import Restorer
@@ -29,7 +29,6 @@ class BurstExample(Example):
         self.window = centre_window(burst.shape, MOST_SIDE if is_test else validated + MARGIN)
 
     def scores(self, model: Restorer) -> Scores:
-        say_own_metrics_need(model, "data.clean_path")
         before, after = self._estimated_psnrs(model)
         return one_row(self.name, psnr=after, input_psnr=before)
 

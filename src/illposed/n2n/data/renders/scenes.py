@@ -19,7 +19,7 @@ from illposed.n2n.data.frame_cache import CachedFrame, FrameCache
 from illposed.n2n.data.pairs import BatchSpec, Pair, Pairs
 from illposed.n2n.data.renders.exr import find_renders, read_render
 from illposed.n2n.data.windows import centre_window
-from illposed.n2n.evaluation.examples import KnownExample, LazyExamples, one_row, say_own_metrics_need
+from illposed.n2n.evaluation.examples import KnownExample, LazyExamples, one_row
 from illposed.n2n.evaluation.metrics import estimated_errors
 from illposed.n2n.evaluation.overlap import History, Tested
 from illposed.n2n.inference.restorer import Restorer
@@ -27,6 +27,7 @@ from illposed.n2n.task import Task
 from illposed.n2n.tones import tone_mapped
 
 MOST_VALIDATION, VALIDATION_SIDE = 4, 192
+TRUTH_NEEDS = "a reference.exr in each held-out scene"
 
 
 class Scene:
@@ -78,7 +79,6 @@ class SecondRenderExample(KnownExample):
     reference = "a second render"
 
     def scores(self, model: Restorer) -> Scores:
-        say_own_metrics_need(model, "a reference.exr in each test scene")
         first, output, second = self._compared(model)
         before, after = -10 * np.log10(estimated_errors([first], [output], [[second]]))
         return one_row(self.name, psnr=after, input_psnr=before)
@@ -106,6 +106,7 @@ def render_data(
         notes,
         History(sorted(trained_on)),
         Tested({scene.name: scene.digests for scene in test}),
+        truth_needs=None if is_known else TRUTH_NEEDS,
     )
 
 
@@ -118,7 +119,8 @@ def render_test_data(path: Path, task: Task, split_seed: int | None, notes: Sequ
         raise UserError(f"{path} lacks the albedo and normals that this model was trained with. Render them too.")
     notes = [*notes, *_notes(channels, f"{len(test):,} scenes test", is_known)]
     tested = Tested({scene.name: scene.digests for scene in test})
-    return ImageData(task, None, [], _examples(test, channels, is_known), notes, tested=tested)
+    examples, truth_needs = _examples(test, channels, is_known), None if is_known else TRUTH_NEEDS
+    return ImageData(task, None, [], examples, notes, tested=tested, truth_needs=truth_needs)
 
 
 def _scenes(path: Path) -> list[Scene]:
