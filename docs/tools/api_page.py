@@ -26,7 +26,7 @@ SECTIONS = {
         "ptmap.network.PowerTransform",
         "ptmap.transport.Sinkhorn",
     ],
-    "Noise2Noise": ["n2n.predict.ImagePredictor"],
+    "Noise2Noise": ["n2n.module.Noise2Noise", "n2n.predict.ImagePredictor"],
     "Adding a method": [
         "core.protocol.Method",
         "core.protocol.Metric",
