@@ -76,7 +76,8 @@ def _constructor(cls):
 
 def _members(cls):
     """The public methods, properties and attributes that have a docstring, and the methods that a subclass needs."""
-    for name, member in cls.members.items():
+    inherited = {name: each.final_target for name, each in cls.inherited_members.items() if name in ALWAYS_SHOWN}
+    for name, member in (cls.members | inherited).items():
         if name.startswith("_") or name in HIDDEN or member.is_alias:
             continue
         if not (member.docstring or "abstractmethod" in member.labels or (member.is_function and name in ALWAYS_SHOWN)):

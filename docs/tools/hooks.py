@@ -14,6 +14,7 @@ REMOTE = re.compile(r'<(?:img|script|link|iframe|source)\b[^>]*\b(?:src|href)="(
 def on_page_content(content, page, **_):
     def as_mathml(match):
         tag, latex = match[1], html.unescape(match[2])
+        latex = re.sub(r"\\arg(?![a-z])", r"\\operatorname{arg}", latex)  # which latex2mathml lacks
         mathml = convert(latex, display="block" if tag == "div" else "inline")
         mathml = mathml.replace("<mi>&#x000B1;</mi>", "<mo>&#x000B1;</mo>")  # ± is an operator, with space around it
         for command in re.findall(r"\\[a-zA-Z]+", mathml):

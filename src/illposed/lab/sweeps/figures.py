@@ -29,7 +29,7 @@ def study_figures(study: optuna.Study, space: Space, names: list[str]) -> Figure
     with _pyplot_isolated():
         # Optuna knows which end of the scale is good only in a study that has one objective.
         first = _first_objective_of(study)
-        axes = {"history": plots.plot_optimization_history(first, target_name=labels[0])}
+        axes: dict[str, Any] = {"history": plots.plot_optimization_history(first, target_name=labels[0])}
         if len(names) > 1:
             axes["front"] = plots.plot_pareto_front(
                 study, targets=lambda trial: (trial.values[1], trial.values[0]), target_names=[labels[1], labels[0]]
