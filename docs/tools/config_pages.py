@@ -138,11 +138,11 @@ def _fields(schema):
 def _keys(schema, values):
     """A table of the schema's keys. `values` are those of a YAML file, which replace the schema's own defaults."""
     rows = [
-        (f"`{key}`", _type(field.annotation, field.metadata), _default(key, field, values), description(schema, name))
+        (f"`{key}`", _description(schema, name), _default(key, field, values), _type(field.annotation, field.metadata))
         for key, (name, field) in _fields(schema).items()
     ]
     order = {f"`{key}`": place for place, key in enumerate(values if "_target_" in values else ())}  # as in the file
-    return table(("key", "type", "default", "meaning"), sorted(rows, key=lambda row: order.get(row[0], len(order))))
+    return table(("key", "meaning", "default", "type"), sorted(rows, key=lambda row: order.get(row[0], len(order))))
 
 
 def _differences(schema, values, first_choice, first_values):
@@ -156,7 +156,7 @@ def _differences(schema, values, first_choice, first_values):
     return f"It has the keys and the defaults of {link}."
 
 
-def description(schema, name):
+def _description(schema, name):
     """The docstring below the field, in this schema or in the nearest ancestor that has one."""
     for ancestor in schema.__mro__:
         if ancestor.__module__.startswith("illposed."):
