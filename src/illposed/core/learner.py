@@ -169,10 +169,15 @@ def _adds_code_or_keys(schema: type[ModelConfig]) -> bool:
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
     """Without its tips, its list of devices and its warnings about choices that are ours."""
-    logs = {log: log.level for log in map(logging.getLogger, ("lightning_fabric", "pytorch_lightning"))}
+    logs = {
+        log: log.level
+        for log in map(
+            logging.getLogger, ("lightning_fabric", "pytorch_lightning", "lightning.fabric", "lightning.pytorch")
+        )
+    }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", category=PossibleUserWarning)
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        warnings.filterwarnings("ignore", module="(pytorch_)?lightning")
         for log in logs:
             log.setLevel(logging.WARNING)
         try:

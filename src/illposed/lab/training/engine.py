@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pytorch_lightning as pl
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.model_helpers import is_overridden
 
@@ -20,6 +19,7 @@ from illposed.core.learner import budget_spent, quiet_lightning
 from illposed.core.protocol import Metric
 from illposed.lab.config.job import Job, Placement
 from illposed.lab.plain.config import direction_of, headline_of
+from illposed.lab.plain.packages import package_of
 from illposed.lab.records.run import Point, Run
 from illposed.lab.training.callbacks import readable_checkpoint
 from illposed.lab.training.modules import seed_data
@@ -104,8 +104,9 @@ def _can(job: Job, module: Any, data: Any, stage: str) -> bool:
     """Whether there is anything to validate, or to test."""
     if not job.is_plain:
         return bool(data.val) or stage == "test"
-    has_step = is_overridden("validation_step" if stage == "val" else "test_step", module, pl.LightningModule)
-    holder, parent = (module, pl.LightningModule) if data is None else (data, pl.LightningDataModule)
+    lightning = package_of(module)
+    has_step = is_overridden("validation_step" if stage == "val" else "test_step", module, lightning.LightningModule)
+    holder, parent = (module, lightning.LightningModule) if data is None else (data, lightning.LightningDataModule)
     return has_step and is_overridden(f"{stage}_dataloader", holder, parent)
 
 

@@ -29,6 +29,8 @@ def seed_data(job: Job) -> None:
 def build_module(job: Job, data: Any) -> Any:
     import pytorch_lightning as pl
 
+    from illposed.lab.plain.packages import check_kinds
+
     pl.seed_everything(job.seed, verbose=False)
     if job.evaluates:
         defaults = {key: type(job.model).model_fields[key].get_default() for key in job.model.training_parts}
@@ -40,8 +42,7 @@ def build_module(job: Job, data: Any) -> Any:
     else:
         module = job.model.build(data, job.seed)
     if job.is_plain:
-        _check_kind(module, pl.LightningModule, "model")
-        _check_kind(data or pl.LightningDataModule(), pl.LightningDataModule, "data")
+        check_kinds(module, data)
     return module
 
 
@@ -54,9 +55,3 @@ def _warm_started(job: Job, data: Any) -> Any:
         keys = listing(f"{key}={spell(value)}" for key, value in theirs.items())
         remedy = f"It has {keys}." if theirs else "Its data had another shape, or its class has been edited since."
         raise UserError(f"init_from: the weights of {job.init_from.label} do not fit this model. {remedy}") from error
-
-
-def _check_kind(made: Any, kind: type, key: str) -> None:
-    if not isinstance(made, kind):
-        name = f"{type(made).__module__}.{type(made).__qualname__}"
-        raise UserError(f"{key}._target_ must name a {kind.__name__} of pytorch_lightning, and {name} is none.")

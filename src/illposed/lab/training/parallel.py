@@ -26,6 +26,7 @@ from illposed.core.errors import UserError
 from illposed.core.io.files import read_json, write_json, write_text
 from illposed.core.learner import quiet_lightning
 from illposed.lab.config.job import Job, Placement, check
+from illposed.lab.plain.packages import package_of
 from illposed.lab.records.run import Run
 from illposed.lab.reports.terminal import log_to_stderr
 from illposed.lab.training import interrupts
@@ -121,12 +122,6 @@ def _following(order: _Order, hooks: Hooks) -> Iterator[None]:
         raise errors[0]
 
 
-class _Launched(LightningEnvironment):
-    @property
-    def creates_processes_externally(self) -> bool:
-        return True
-
-
 def _train(order: _Order) -> tuple[int, int] | None:
     """One process's work. It returns None if it was stopped."""
     for number in (signal.SIGINT, signal.SIGTERM):  # the command's process gets them, and passes them on
@@ -145,8 +140,10 @@ def _train(order: _Order) -> tuple[int, int] | None:
             job = check(order.config)
             module = build_module(job, data := build_data(job))
             _join(order, rank, job.trainer.processes)
-            strategy = DDPStrategy(
-                cluster_environment=_Launched(), find_unused_parameters=True, broadcast_buffers=False
+            lightning = package_of(module)
+            environment = lightning.plugins.environments.LightningEnvironment()  # LOCAL_RANK keeps it from launching
+            strategy = lightning.strategies.DDPStrategy(
+                cluster_environment=environment, find_unused_parameters=True, broadcast_buffers=False
             )
             hooks = Hooks(on_validation=report, must_stop=order.stop.exists)
             training = prepare(job, module, data, order.placement, order.run, hooks, strategy)

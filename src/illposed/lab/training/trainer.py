@@ -8,7 +8,6 @@ from typing import Any
 
 import pytorch_lightning as pl
 from pytorch_lightning.loggers import Logger
-from pytorch_lightning.plugins.environments import ClusterEnvironment, LightningEnvironment
 from pytorch_lightning.strategies import Strategy
 from torch.utils.data import DataLoader
 
@@ -16,6 +15,7 @@ from illposed.core.errors import UserError, suggestion
 from illposed.core.parts import built
 from illposed.lab.config.job import Job, Placement
 from illposed.lab.config.schemas import duration
+from illposed.lab.plain.packages import as_callback_of, is_a, package_of
 from illposed.lab.records.run import Run, flatten
 from illposed.lab.training import interrupts
 from illposed.lab.training.callbacks import Checkpoints, KeepSigterm, ProgressBar, RandomStreams
@@ -50,18 +50,18 @@ def prepare(
     job: Job, module: Any, data: Any, placement: Placement, run: Run, hooks: Hooks, strategy: Strategy | None = None
 ) -> Training:
     """With no `strategy`, the Trainer uses one device."""
-    settings, others = job.trainer, _checked_arguments(job, data)
+    settings, others, lightning = job.trainer, _checked_arguments(job, data), package_of(module)
     own_metrics = {name: OwnMetric.of(name, part) for name, part in job.metrics.items()}
     if own_metrics:
         module.own_metrics = {name: metric.function for name, metric in own_metrics.items()}
     curves = Curves(run, sets_interval="log_every_n_steps" not in others)
     scoring = Scoring(None if job.is_plain else job.method, own_metrics, curves, hooks.on_validation)
     checkpoints = Checkpoints(run, job.is_plain, hooks.before_checkpoint, hooks.on_checkpoint, hooks.must_stop)
-    theirs = [part.make(pl.Callback) for part in job.callbacks.values()]
-    if others.pop("enable_checkpointing", False) and not _has(theirs, pl.callbacks.Checkpoint):
-        theirs.append(pl.callbacks.ModelCheckpoint())
+    theirs = [part() for part in job.callbacks.values()]
+    if others.pop("enable_checkpointing", False) and not _has(theirs, "Checkpoint"):
+        theirs.append(lightning.callbacks.ModelCheckpoint())
     for each in theirs:
-        if isinstance(each, pl.callbacks.ModelCheckpoint) and each.dirpath is None:
+        if is_a(each, "ModelCheckpoint") and each.dirpath is None:
             each.dirpath = run.folder / "logs" / "checkpoints"
 
     ours = [KeepSigterm(), RandomStreams(job.seed if job.is_plain or strategy else None), scoring, curves]
@@ -81,34 +81,36 @@ def prepare(
         if not OWN_SCHEDULE & others.keys():
             ours.append(TenValidations())
             arguments["val_check_interval"] = NEVER
-    has_own_bar = _has(theirs, pl.callbacks.ProgressBar)
+    has_own_bar = _has(theirs, "ProgressBar")
     is_first = strategy is None or strategy.cluster_environment.local_rank() == 0  # type: ignore[attr-defined]
     if settings.enable_progress_bar and is_first and not has_own_bar:
         ours.append(ProgressBar(curves, scoring))
 
-    arguments |= others | _placed(job, placement, strategy, others)
-    trainer = pl.Trainer(
+    arguments |= others | _placed(job, placement, strategy, others, lightning)
+    trainer = lightning.Trainer(
         **arguments,
         deterministic=settings.deterministic,
         detect_anomaly=settings.detect_anomaly,
-        callbacks=[*ours, *theirs, checkpoints],
+        callbacks=[as_callback_of(lightning, each) for each in (*ours, *theirs, checkpoints)],
         logger=False,
         enable_progress_bar=has_own_bar,
     )
     trainer.loggers = [*make_loggers(job, run), RecordLogger(curves)]  # here, since fast_dev_run would drop them
-    if others.get("profiler") and not getattr(trainer.profiler, "filename", True):  # type: ignore[attr-defined]
-        trainer.profiler.dirpath, trainer.profiler.filename = run.folder / "logs", "profile"  # type: ignore[attr-defined]
+    if others.get("profiler") and not getattr(trainer.profiler, "filename", True):
+        trainer.profiler.dirpath, trainer.profiler.filename = run.folder / "logs", "profile"
     return Training(trainer, curves, scoring, checkpoints)
 
 
-def _placed(job: Job, placement: Placement, strategy: Strategy | None, others: dict[str, Any]) -> dict[str, Any]:
+def _placed(
+    job: Job, placement: Placement, strategy: Strategy | None, others: dict[str, Any], lightning: Any
+) -> dict[str, Any]:
     devices = job.trainer.devices
     plugins = others.get("plugins", [])
     plugins = plugins if isinstance(plugins, list) else [plugins]
     if strategy is None:
         devices = 1 if isinstance(devices, int) or placement.device == "cpu" else devices[:1]
-        if not _has(plugins, ClusterEnvironment):  # under Slurm it is the launcher that requeues, and not Lightning
-            plugins = [*plugins, LightningEnvironment()]
+        if not _has(plugins, "ClusterEnvironment"):  # under Slurm it is the launcher that requeues, and not Lightning
+            plugins = [*plugins, lightning.plugins.environments.LightningEnvironment()]
     chosen = strategy or (others.get("strategy", "auto") if job.trainer.processes == 1 else "auto")
     placed = {"accelerator": placement.device, "precision": placement.precision}
     return placed | {"devices": devices, "strategy": chosen, "plugins": plugins}
@@ -144,7 +146,9 @@ def make_loggers(job: Job, run: Run) -> list[Logger]:
     for name, part in job.loggers.items():
         version = run.id if "save_dir" in part.arguments else ""
         defaults = {"save_dir": run.folder / "logs", "name": name, "version": version}
-        loggers.append(part.make(Logger, **defaults))
+        loggers.append(part(**defaults))
+        if not is_a(loggers[-1], "Logger"):
+            raise UserError(f"logger.{name} = {part.target} is no Logger of Lightning's.")
     return loggers
 
 
@@ -158,5 +162,5 @@ def log_finished_run(job: Job, run: Run) -> None:
         logger.finalize("success")
 
 
-def _has(objects: list[Any], kind: type) -> bool:
-    return any(isinstance(each, kind) for each in objects)
+def _has(objects: list[Any], kind: str) -> bool:
+    return any(is_a(each, kind) for each in objects)
