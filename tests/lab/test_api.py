@@ -36,7 +36,7 @@ def test_a_run_from_python_is_the_command_lines(cli, small_mdn, lakes, capsys):
     )
     (listed,) = json.loads(cli("runs", "--json").out)
     assert (listed["id"], listed["metrics"], listed["config"]) == (run.id, run.metrics, run.config)
-    with pytest.raises(ValueError, match="Did you mean model.width"):
+    with pytest.raises(ValueError, match=r"Did you mean model\.width"):
         illposed.run("experiment=mdn", "model.widht=3")
 
 

@@ -89,7 +89,7 @@ def test_intervals_come_from_the_seeds(cli):
     assert len(set(Path("held_out.txt").read_text(encoding="utf-8").splitlines())) == 1  # for every seed and stage
 
 
-def test_it_is_tuned_and_tabulated(cli, own_file):
+def test_it_is_tuned_and_tabulated(cli, own_file, outputs):
     rows = [
         {"label": "Slow", "overrides": ["model.lr=0.0001"]},
         {"label": "Tuned", "overrides": ["model.lr=interval(0.03,0.1)", "search.trials=2"]},
@@ -100,6 +100,7 @@ def test_it_is_tuned_and_tabulated(cli, own_file):
     folder = cli("table", "lines", "--config-dir", "conf", "tracking=none").folder
     means = pd.read_csv(folder / "table.csv").set_index(["row", "column"])["mean"]
     assert means["Tuned", "Calm"] < 0.3 < means["Tuned", "Noisy"] < means["Slow", "Noisy"]
+    assert {tuple(file.name for file in run.folder.glob("source/*")) for run in outputs.runs()} == {("mine.py",)}
     assert "2 seeds alone" in (folder / "table.tex").read_text(encoding="utf-8")
 
 

@@ -18,6 +18,8 @@ from illposed.core.context import set_within
 from illposed.core.errors import ChangedError, UserError
 from illposed.core.io.hashing import digest_of
 from illposed.core.io.places import PACKAGE
+from illposed.core.own_code import CODE
+from illposed.core.saved import MANIFEST
 from illposed.lab.records.syntax import analyse
 from illposed.lab.records.user_code import file_of, is_users, loaded_modules, modules_behind
 
@@ -37,6 +39,7 @@ _contents: dict[Path, bytes] = {}  # each file as this process ran it or, until 
 _executed: set[Path] = set()
 _reading = ContextVar("reading", default=False)  # our own look at a file is no use of it
 _followed: set[Path] = set()  # the user's files that some job's imports lead to
+_callers: set[Path] = set()  # and those that their script or notebook had imported before it started a run
 
 
 @functools.cache
@@ -84,6 +87,7 @@ def content_of(file: Path) -> bytes:
 
 def forget_edited_modules() -> None:
     """For a notebook, whose process lives on. If a file of the user's was edited, all are imported afresh."""
+    _callers.update(loaded_modules())
     own = [file for file in _contents if is_users(str(file))]
     if any(not file.exists() or _read(file) != _contents[file] for file in own):
         for file, name in loaded_modules().items():
@@ -154,7 +158,9 @@ class Source:
         own = set(self.own_files.values())
         may_import_any = any(IMPORTS_BY_NAME.search(content_of(file)) for file in own)
         ran = set(loaded_modules()) | {file for file in _executed if is_users(str(file))}
-        late = ran - (own if may_import_any else _followed)  # the others are those of a sweep's other cells
+        # The others are those of a sweep's other cells, of the script that started the run, or of an earlier model.
+        late = ran - (own if may_import_any else _followed | _callers)
+        late = {file for file in late if _copy_holding(file) in (None, self.root)}
         return {Path(os.path.relpath(file, self.root)).as_posix(): file for file in sorted(late)}
 
     def late_changes(self, recorded: Mapping[str, Mapping[str, str]]) -> dict[str, str | None]:
@@ -167,6 +173,14 @@ class Source:
             if (digest := source_digest(file) if file.is_file() else None) != late["digest"]:
                 changes[path] = digest
         return changes
+
+
+def _copy_holding(file: Path) -> Path | None:
+    """The folder in which a record or a saved model keeps this copy of a file, if it is one."""
+    marks = {"source": "provenance.json", CODE: MANIFEST}
+    return next(
+        (each for each in file.parents if each.name in marks and each.with_name(marks[each.name]).exists()), None
+    )
 
 
 def _unit(module: str) -> str:
