@@ -177,6 +177,8 @@ class BackboneConfig(EpisodesConfig):
         else:
             data.origin = extractor.origin
             data.notes[:0] = extractor.backbone.caveats(data.test.sampler.drawn_from)
+            if extractor.backbone.kind == "run":  # its name may go to another run later
+                data.notes.append(f"Backbone: {extractor.backbone.file.parent}")
         return data
 
     def build_to_test(self, trained: Trained) -> EpisodeData:
