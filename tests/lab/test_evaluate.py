@@ -78,4 +78,4 @@ def test_init_from_starts_where_a_run_ended_and_goes_by_its_weights(cli, small, 
     assert cli(*frozen, "init_from=a").run != started
     assert cli(*small, "init_from=a", "model.widths=[4,8]").refused("model.widths=[4,4]")
     assert cli("run", "experiment=mdn", "init_from=a").refused("a model of n2n")
-    assert illposed.evaluate(first, "data.test_level=5").config["evaluate"] == first.id
+    assert illposed.evaluate(first.folder, "data.test_level=5").config["evaluate"] == first.id

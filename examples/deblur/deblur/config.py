@@ -24,7 +24,7 @@ class SignalsConfig(DataConfig):
     def build(self) -> Data:
         from deblur.module import signals
 
-        return signals(self)
+        return signals(self.noise, self.seed)
 
 
 class FilterConfig(TrainedModelConfig):
@@ -36,4 +36,4 @@ class FilterConfig(TrainedModelConfig):
     def build(self, data: Data, seed: int) -> Learner:
         from deblur.module import Filter
 
-        return Filter(self)
+        return Filter(self.taps, self.learning_rate)

@@ -134,20 +134,6 @@ class Learner(pl.LightningModule, ABC):
             raise UserError(f"A batch of {len(batch)} cannot be shared equally. Change it, or trainer.devices.")
         return batch.chunk(self.trainer.world_size)[self.global_rank]
 
-    def own_code(self) -> str | None:
-        """The first class in this model that comes from outside illposed, and so cannot be rebuilt from a manifest."""
-        configs = [each.config for each in self.modules() if hasattr(each, "config")]
-        # A schema that only changes defaults builds the same model as its parent.
-        classes: list[type] = [
-            each
-            for config in configs
-            for each in type(config).__mro__
-            if issubclass(each, ModelConfig) and _adds_code_or_keys(each)
-        ]
-        classes += [type(each) for each in self.modules()]
-        foreign = (each for each in classes if each.__module__.partition(".")[0] not in ("illposed", "torch"))
-        return next((f"{each.__module__}.{each.__qualname__}" for each in foreign), None)
-
     def figures(self, data: Any, scores: pd.DataFrame) -> Figures:
         return {}
 
@@ -157,13 +143,6 @@ class Learner(pl.LightningModule, ABC):
     def test_step(self, batch: Any, batch_idx: int) -> Scores:
         with full_precision(self.device):  # reduced precision is for training only
             return self.score(batch)
-
-
-def _adds_code_or_keys(schema: type[ModelConfig]) -> bool:
-    inherited = {key for parent in schema.__bases__ for key in getattr(parent, "model_fields", ())}
-    routines = (value for value in vars(schema).values() if inspect.isroutine(value) or isinstance(value, property))
-    has_code = any(not getattr(each, "__module__", "").startswith("pydantic") for each in routines)
-    return has_code or set(schema.model_fields) != inherited
 
 
 @contextmanager

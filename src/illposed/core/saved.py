@@ -74,15 +74,6 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def refuse_own_code(own_code: str | None) -> None:
-    """The built-in class would load the same weights without complaint, and give other answers."""
-    if own_code:
-        raise UserError(
-            f"This model was made by your own {own_code}, and the code that a record names is never imported. "
-            "Build it in Python, and give it its weights with illposed.core.saved.load_weights."
-        )
-
-
 def read_weights(folder: Path) -> dict[str, Tensor]:
     from safetensors import SafetensorError
     from safetensors.torch import load

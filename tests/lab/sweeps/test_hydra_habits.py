@@ -54,7 +54,7 @@ def test_any_sampler_and_pruner_can_be_named(cli, own_file, small_n2n):
     assert study_of(cli(*PTMAP, "model.beta=interval(0,1)", *sampler).folder).best_params == {"model.beta": 0.625}
     search = [*small_n2n, "data.test_side=16", "model.learning_rate=interval(1e-4,1e-3)", "search.trials=2"]
     pruner = ["search.pruner=optuna.pruners.ThresholdPruner", "search.pruner.lower=99"]
-    assert cli(*search, *pruner, "search.sampler=optuna.samplers.QMCSampler").refused("No trial", "pruned at step 1")
+    assert cli(*search, *pruner, "search.sampler=optuna.samplers.QMCSampler").err.count("pruned at step 1") == 3
     assert cli(*search, "search.pruner=optuna.samplers.RandomSampler").refused("BasePruner")
 
 

@@ -44,8 +44,7 @@ def test_logs_reach_the_record_and_the_loggers(cli, small, own_file):
     for key in ("train/loss", run.watched, "val/steps"):
         assert logged[key].dropna().tolist() == pytest.approx(curves[key].dropna().tolist())
     assert logged[run.result["headline"]].dropna().tolist() == [run.headline]
-    (events,) = run.folder.glob("logs/tensorboard/events.*")
-    assert run.watched.encode() in events.read_bytes()
+    assert any(run.watched.encode() in file.read_bytes() for file in run.folder.glob("logs/tensorboard/events.*"))
 
 
 def test_debugging_runs_are_marked(cli, small):

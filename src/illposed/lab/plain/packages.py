@@ -3,6 +3,7 @@
 A module is trained by the Trainer of whichever package it was written for.
 """
 
+import importlib
 import sys
 from typing import Any
 
@@ -14,6 +15,11 @@ from illposed.core.errors import UserError
 def package_of(module: Any) -> Any:
     other = sys.modules.get("lightning.pytorch")
     return other if other and isinstance(module, other.LightningModule) else pl
+
+
+def environment_of(package: Any) -> Any:
+    """For one machine. Left to itself, Lightning would take a Slurm job over from the launcher that requeues it."""
+    return importlib.import_module(f"{package.__name__}.plugins.environments").LightningEnvironment()
 
 
 def check_kinds(module: Any, data: Any) -> None:

@@ -157,7 +157,11 @@ class Store:
             write_text(self.home, self.artifacts.as_uri())
 
     def _follow_move(self) -> None:
-        """The store holds absolute paths to artifacts, which go stale when the outputs folder is moved or copied."""
+        """The store holds absolute paths to artifacts, which go stale when the outputs folder is moved or copied.
+
+        MLflow has no public way to change them, and a new store would lose the user's own tags and notes. So this
+        writes to its tables, and pyproject.toml bounds its version.
+        """
         here = self.artifacts.as_uri()
         if (before := self.home.read_text(encoding="utf-8") if self.home.exists() else here) != here:
             with closing(sqlite3.connect(self.database)) as database, database:

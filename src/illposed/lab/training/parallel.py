@@ -26,7 +26,7 @@ from illposed.core.errors import UserError
 from illposed.core.io.files import read_json, write_json, write_text
 from illposed.core.learner import quiet_lightning
 from illposed.lab.config.job import Job, Placement, check
-from illposed.lab.plain.packages import package_of
+from illposed.lab.plain.packages import environment_of, package_of
 from illposed.lab.records.run import Run
 from illposed.lab.reports.terminal import log_to_stderr
 from illposed.lab.training import interrupts
@@ -141,7 +141,7 @@ def _train(order: _Order) -> tuple[int, int] | None:
             module = build_module(job, data := build_data(job))
             _join(order, rank, job.trainer.processes)
             lightning = package_of(module)
-            environment = lightning.plugins.environments.LightningEnvironment()  # LOCAL_RANK keeps it from launching
+            environment = environment_of(lightning)  # LOCAL_RANK keeps it from launching
             strategy = lightning.strategies.DDPStrategy(
                 cluster_environment=environment, find_unused_parameters=True, broadcast_buffers=False
             )

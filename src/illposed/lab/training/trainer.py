@@ -15,7 +15,7 @@ from illposed.core.errors import UserError, suggestion
 from illposed.core.parts import built
 from illposed.lab.config.job import Job, Placement
 from illposed.lab.config.schemas import duration
-from illposed.lab.plain.packages import as_callback_of, is_a, package_of
+from illposed.lab.plain.packages import as_callback_of, environment_of, is_a, package_of
 from illposed.lab.records.run import Run, flatten
 from illposed.lab.training import interrupts
 from illposed.lab.training.callbacks import Checkpoints, KeepSigterm, ProgressBar, RandomStreams
@@ -109,8 +109,8 @@ def _placed(
     plugins = plugins if isinstance(plugins, list) else [plugins]
     if strategy is None:
         devices = 1 if isinstance(devices, int) or placement.device == "cpu" else devices[:1]
-        if not _has(plugins, "ClusterEnvironment"):  # under Slurm it is the launcher that requeues, and not Lightning
-            plugins = [*plugins, lightning.plugins.environments.LightningEnvironment()]
+        if not _has(plugins, "ClusterEnvironment"):
+            plugins = [*plugins, environment_of(lightning)]
     chosen = strategy or (others.get("strategy", "auto") if job.trainer.processes == 1 else "auto")
     placed = {"accelerator": placement.device, "precision": placement.precision}
     return placed | {"devices": devices, "strategy": chosen, "plugins": plugins}
