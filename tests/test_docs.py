@@ -109,7 +109,10 @@ def test_a_released_page_still_works(follow, release, name):
 def names_in(root):
     """The dotted names in the pages' prose, less an entry-point group and an MLflow tag that look like them."""
     text = "".join(read(file, root) for file in [root / "README.md", *root.glob("docs/**/*.md")])
-    return set(re.findall(r"`(illposed(?:\.\w+)+)(?:\([^`]*\))?`", text)) - {"illposed.methods"}
+    return set(re.findall(r"`(illposed(?:\.\w+)+)(?:\([^`]*\))?`", text)) - {
+        "illposed.methods",
+        "illposed.table_dialects",
+    }
 
 
 def test_the_names_in_the_docs_exist():

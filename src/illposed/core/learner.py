@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import itertools
 import logging
 import warnings
@@ -23,7 +22,6 @@ from torch.utils.data import DataLoader
 
 from illposed.core.errors import UserError
 from illposed.core.precision import full_precision
-from illposed.core.protocol import ModelConfig
 
 if TYPE_CHECKING:
     import pandas as pd

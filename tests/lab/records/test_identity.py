@@ -224,7 +224,8 @@ def test_a_model_of_the_users_own_class_is_never_rebuilt_as_ours(anew, small_n2n
         "mine.py",
         "from illposed.n2n.config import DenoiserConfig\nfrom illposed.n2n.denoiser import Denoiser\n"
         "class Negative(Denoiser):\n    def forward(self, x): return 2 * x - super().forward(x)\n"
-        "class Config(DenoiserConfig):\n    def for_task(self, task, seed=0): return Negative(**self.arguments(task, seed))\n"
+        "class Config(DenoiserConfig):\n"
+        "    def for_task(self, task, seed=0): return Negative(**self.arguments(task, seed))\n"
         "class Defaults(DenoiserConfig):\n    crop: int = 32\n",
     )
     Image.new("RGB", (8, 8)).save("a.png")

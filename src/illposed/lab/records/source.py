@@ -58,7 +58,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
                 if is_users(name):
                     _refuse_stale_bytecode(file, arguments[0])
     elif event == "open" and str(arguments[0]).endswith(".py") and arguments[1] == "r" and not _reading.get():
-        if sys._getframe(1).f_globals.get("__name__") == "tokenize":  # for a traceback, a warning or `inspect`
+        if sys._getframe(1).f_globals.get("__name__") in ("tokenize", "shutil"):  # a traceback, or a copy
             return
         with suppress(OSError):  # as for exec(open(name).read())
             if is_users(str(file := Path(arguments[0]).absolute())):

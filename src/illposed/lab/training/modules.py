@@ -52,6 +52,11 @@ def _warm_started(job: Job, data: Any) -> Any:
         return job.model.warm_start(job.init_from.trained, data, job.seed)
     except MisfitError as error:
         theirs = job.init_from.differences(job.resolved()["model"])
-        keys = listing(f"{key}={spell(value)}" for key, value in theirs.items())
+        keys = listing(f"{key}={spell(value)}" for key, value in theirs.items() if not _is_node(key, theirs))
         remedy = f"It has {keys}." if theirs else "Its data had another shape, or its class has been edited since."
         raise UserError(f"init_from: the weights of {job.init_from.label} do not fit this model. {remedy}") from error
+
+
+def _is_node(key: str, values: dict[str, Any]) -> bool:
+    """Whether a key has no value of its own, since it stands below a built-in name or above a part's keys."""
+    return values[key] is None and any(other.startswith(f"{key}.") or key.startswith(f"{other}.") for other in values)

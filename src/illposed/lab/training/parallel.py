@@ -22,6 +22,7 @@ import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 
+from illposed.core.context import environment_with
 from illposed.core.errors import UserError
 from illposed.core.io.files import read_json, write_json, write_text
 from illposed.core.learner import quiet_lightning
@@ -35,6 +36,7 @@ from illposed.lab.training.scoring import Validation
 from illposed.lab.training.trainer import Hooks, prepare
 
 POLL_SECONDS = 0.2
+QUIET = {"TORCH_CPP_LOG_LEVEL": "ERROR"}  # or each process warns that it looks for unused parameters
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def fit_in_parallel(job: Job, placement: Placement, run: Run, hooks: Hooks, resu
     with tempfile.TemporaryDirectory() as meeting:
         order = _Order(job.resolved(), placement, run, resume, Path(meeting), max(1, torch.get_num_threads() // count))
         try:
-            with _following(order, hooks):
+            with _following(order, hooks), environment_with(QUIET):
                 steps = strategy.launcher.launch(
                     partial(_train, order)
                 )  # as an argument it would be searched for modules

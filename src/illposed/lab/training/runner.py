@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 DATA_KEPT = 2
+INHERITED = "In its training: "
 
 
 class Workspace:
@@ -188,7 +189,8 @@ def _notes(job: Job, data: Any) -> list[str]:
         # A model that learnt from made-up data stays labelled so when it is tested on real ones.
         unsaid = {"pretrained", "embedded", "simulated"} - {each.kind for each in notes if isinstance(each, Caveat)}
         inherited = earlier.run.caveats if earlier.run else []
-        notes += [Caveat(each.kind, f"In its training: {each}") for each in inherited if each.kind in unsaid]
+        texts = {each.removeprefix(INHERITED): each.kind for each in inherited if each.kind in unsaid}
+        notes += [Caveat(kind, INHERITED + text) for text, kind in texts.items()]
     return notes
 
 
