@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import tarfile
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -107,12 +108,10 @@ def test_a_released_page_still_works(follow, release, name):
 
 
 def names_in(root):
-    """The dotted names in the pages' prose, less an entry-point group and an MLflow tag that look like them."""
+    """The dotted names in the pages' prose, less the groups of entry points, which look like them."""
     text = "".join(read(file, root) for file in [root / "README.md", *root.glob("docs/**/*.md")])
-    return set(re.findall(r"`(illposed(?:\.\w+)+)(?:\([^`]*\))?`", text)) - {
-        "illposed.methods",
-        "illposed.table_dialects",
-    }
+    groups = tomllib.loads(read("pyproject.toml"))["project"]["entry-points"]
+    return set(re.findall(r"`(illposed(?:\.\w+)+)(?:\([^`]*\))?`", text)) - set(groups)
 
 
 def test_the_names_in_the_docs_exist():
