@@ -3,8 +3,8 @@ overrides: [experiment=n2n, data=n2n/kodak]
 quick: [model.views=1, trainer.max_steps=1000]
 paper: [model=n2n/red30]
 columns:
-  - {label: BSD300, overrides: [data.test_set=bsd300]}
-  - {label: Set14, overrides: [data.test_set=set14]}
+  - {label: BSD300, evaluate: [data.test_set=bsd300]}
+  - {label: Set14, evaluate: [data.test_set=set14]}
 rows:
   - label: Clean targets
     overrides: [data.targets=clean]
