@@ -25,8 +25,7 @@ from illposed.core.precision import full_precision
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from illposed.core.protocol import Figures
+    from matplotlib.figure import Figure
 
 Scores = dict[str, Any]
 FRESH_OBJECTIVE = "val/objective"  # the latest headline metric, signed so that lower is better
@@ -132,7 +131,8 @@ class Learner(pl.LightningModule, ABC):
             raise UserError(f"A batch of {len(batch)} cannot be shared equally. Change it, or trainer.devices.")
         return batch.chunk(self.trainer.world_size)[self.global_rank]
 
-    def figures(self, data: Any, scores: pd.DataFrame) -> Figures:
+    def figures(self, data: Any, scores: pd.DataFrame) -> Mapping[str, Figure]:
+        """Figures for the run's record, by the names of their files."""
         return {}
 
     def validation_step(self, batch: Any, batch_idx: int) -> Scores:
