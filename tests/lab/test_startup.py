@@ -1,5 +1,10 @@
+import platform
 import subprocess
 import sys
+
+import pytest
+
+from illposed.lab.startup import LEAST_GLIBC
 
 SCRIPT = """
 import sys
@@ -16,3 +21,25 @@ print(error(torch.zeros(2), torch.tensor([1.0, 3.0])).item(), isinstance(error, 
 def test_torchmetrics_waits_until_a_method_asks_for_it():
     """If a new release of torchmetrics fails this, look at `_Deferred` before raising its bound."""
     assert subprocess.check_output([sys.executable, "-c", SCRIPT], text=True).split() == ["True", "5.0", "True"]
+
+
+FAULTS = """
+import platform, resource, sys
+from illposed.lab import startup
+platform.libc_ver = lambda: ("glibc", sys.argv[1])
+startup.hasten()
+before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+for _ in range(20):
+    bytearray(b"x") * 2**26
+print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+"""
+
+
+def test_freed_memory_is_used_again_where_glibc_allows_it():
+    name, release = platform.libc_ver()
+    if name != "glibc" or tuple(map(int, release.split(".")[:2])) < LEAST_GLIBC:
+        pytest.skip("needs glibc 2.35 or later")
+    kept, left_alone = (
+        int(subprocess.check_output([sys.executable, "-c", FAULTS, each])) for each in (release, "2.34")
+    )
+    assert kept < left_alone / 5

@@ -1,4 +1,8 @@
-"""Settings for the whole process, which spare a command seconds in starting, allocating and ending."""
+"""Settings for the whole process, which spare a command seconds in starting, allocating and ending.
+
+Two of them reach into other libraries. Each saves over a second a command, is bound to the versions that it knows, and
+has a test that fails if it stops working. docs/benchmarks.md has the measurements.
+"""
 
 import atexit
 import ctypes
@@ -13,19 +17,30 @@ from types import ModuleType
 from typing import Any
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, KEPT_BYTES = -1, -3, 2**28  # of malloc.h
+LEAST_GLIBC = (2, 35)
 DEFERRABLE = "1.9."  # the releases of torchmetrics whose insides `_Deferred` knows
 LIGHTNING_NEEDS = {"__version__": "__about__", "Metric": "metric", "MetricCollection": "collections"}
 
 
 def hasten() -> None:
-    """For a process of our own. A library leaves its caller's interpreter alone."""
+    """Makes this process faster. The command line calls it, and a script may, before it imports Lightning."""
     gc.set_threshold(50_000)  # imports make millions of lasting objects, which the default would scan over and over
     atexit.register(gc.freeze)  # and scan again on the way out
-    if platform.libc_ver()[0] == "glibc":  # or each large tensor is fresh pages, a third of a prediction's time
-        for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, KEPT_BYTES)
+    _keep_freed_memory()
     if _Deferred not in sys.meta_path:
         sys.meta_path.insert(0, _Deferred)
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc gives a large tensor's memory back to the system, and each new one then faults in fresh pages.
+
+    Before 2.35 it refuses so high a threshold for mapping, and the other setting alone would make matters far worse.
+    """
+    name, release = platform.libc_ver()
+    if name == "glibc" and tuple(map(int, release.split(".")[:2])) >= LEAST_GLIBC:
+        mallopt = ctypes.CDLL(None).mallopt
+        if mallopt(M_MMAP_THRESHOLD, KEPT_BYTES):
+            mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
 
 
 class _Deferred(SourceFileLoader):

@@ -50,7 +50,8 @@ class Noise2Noise(pl.LightningModule):
     def training_step(self, batch: Sequence[Any], batch_idx: int) -> Tensor:
         inputs, targets, *mask = batch
         loss = self.risk(self(inputs), targets, *mask)
-        self.log("train/batch_loss", loss)
+        if (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
+            self.log("train/batch_loss", loss)  # only when it will be recorded: it takes 3 % of a small step
         return loss
 
     def risk(self, outputs: Tensor, targets: Tensor, mask: Tensor | None = None) -> Tensor:
