@@ -123,7 +123,8 @@ class Learner(pl.LightningModule, ABC):
 
     def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
         super().lr_scheduler_step(scheduler, metric)
-        self.trainer.callback_metrics.pop(FRESH_OBJECTIVE, None)  # so that each validation counts once
+        if metric is not None:
+            self.trainer.callback_metrics.pop(FRESH_OBJECTIVE, None)  # so that each validation counts once
 
     def own_share(self, batch: torch.Tensor) -> torch.Tensor:
         """Every process draws the same batch, and learns from an equal part of it."""

@@ -41,6 +41,9 @@ class Catalogue(Protocol):
     def models(self) -> list[Path]:
         """The model folders of all finished runs."""
 
+    def history(self, model: Path) -> Trained:
+        """A model's folder, with what its run knows of its data."""
+
 
 _catalogues: list[Catalogue] = []
 
@@ -54,6 +57,10 @@ def models_called(reference: str) -> list[Path]:
     if (located(reference) / MANIFEST).is_file():
         return [located(reference)]
     return [folder for catalogue in _catalogues for folder in catalogue.called(reference)]
+
+
+def history_of(model: Path) -> Trained:
+    return _catalogues[0].history(model) if _catalogues else Trained(model)
 
 
 def all_models() -> list[Path]:

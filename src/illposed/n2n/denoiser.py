@@ -172,7 +172,11 @@ class Denoiser(Noise2Noise, Restorer):
         if gradient_clip_val is not None:
             super().configure_gradient_clipping(optimizer, gradient_clip_val, gradient_clip_algorithm)
         elif self.gradient_clip:  # the dimmest Poisson images have outliers in the thousands
-            torch.nn.utils.clip_grad_norm_(self.parameters(), self.gradient_clip, foreach=True)
+            torch.nn.utils.clip_grad_norm_(self._weights, self.gradient_clip, foreach=True)
+
+    @cached_property
+    def _weights(self) -> list[nn.Parameter]:
+        return list(self.parameters())  # walking the network at every step would take 2 % of a small one
 
     def on_train_end(self) -> None:
         vars(self).pop("reach", None)  # validation may have measured it on early weights

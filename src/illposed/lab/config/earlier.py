@@ -10,7 +10,7 @@ from illposed.core.errors import UserError, listing
 from illposed.core.io.places import located
 from illposed.core.own_code import own_code
 from illposed.core.parts import targets_in
-from illposed.core.saved import MANIFEST, Trained, read_manifest
+from illposed.core.saved import MANIFEST, Trained, history_of, read_manifest
 from illposed.lab.records.outputs import Outputs
 from illposed.lab.records.run import Run, flatten
 from illposed.lab.registry import unregistered
@@ -48,11 +48,7 @@ class EarlierModel:
     @property
     def trained(self) -> Trained:
         """As a method sees it."""
-        if not self.run:
-            return Trained(self.folder)
-        keys, digests = self.run.config["data"], self.run.provenance["data"]
-        of_data = {key: digest for key, digest in digests.items() if not key.startswith(("model.", "init_from"))}
-        return Trained(self.folder, keys, of_data)
+        return history_of(self.folder)
 
     @property
     def model_keys(self) -> dict[str, Any]:

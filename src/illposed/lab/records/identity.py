@@ -18,14 +18,13 @@ from illposed.core.protocol import Schema
 from illposed.core.saved import MANIFEST, WEIGHTS
 from illposed.lab.config.job import Job, Placement
 from illposed.lab.records.outputs import Outputs
-from illposed.lab.records.run import Run, flatten
+from illposed.lab.records.run import OUTSIDE_DATA, Run, flatten
 from illposed.lab.records.source import Source, place_of
 
 # The device and the precision count only as chosen, and a trained model's default budgets through the budget in force.
 IGNORED = {"name", "tracking.enabled", "tracking.experiment"}
 IGNORED |= {"trainer.accelerator", "trainer.precision", "trainer.enable_progress_bar", "trainer.detect_anomaly"}
 IGNORED |= {"trainer.enable_model_summary", "trainer.default_root_dir"}
-OUTSIDE_DATA = ("model.", "callbacks.", "metrics.", "init_from", "evaluate")
 DEFAULT_BUDGETS = {"model.steps", "model.embedded_steps"}
 FOLDER_KEY = re.compile("path|dir|root|folder|data|images")
 OUTPUT_KEY = re.compile(r"[._](out|output|save|log|cache|checkpoint|tmp)s?(_[a-z]+)?$")

@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 from illposed.core.context import set_within
 from illposed.core.errors import UserError, listing, suggestion
 from illposed.core.io.places import located, outputs_root
-from illposed.core.saved import use_catalogue
-from illposed.lab.records.run import Record, Run
+from illposed.core.saved import Trained, use_catalogue
+from illposed.lab.records.run import OUTSIDE_DATA, Record, Run
 from illposed.lab.records.sweep import Sweep
 
 log = logging.getLogger(__name__)
@@ -93,6 +93,13 @@ class Outputs:
 
     def models(self) -> list[Path]:
         return [run.model for run in self.runs() if run.is_finished and run.model.is_dir()]
+
+    def history(self, model: Path) -> Trained:
+        """A model's folder, with what its run knows of its data."""
+        if not (run := Run(model.parent)).exists:
+            return Trained(model)
+        digests = {key: digest for key, digest in run.provenance["data"].items() if not key.startswith(OUTSIDE_DATA)}
+        return Trained(model, run.config["data"], digests)
 
     def find(self, reference: str) -> Run:
         """A sweep with one result, such as a search, stands for that run."""

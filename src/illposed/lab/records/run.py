@@ -21,6 +21,7 @@ FORMAT = 1
 TRACEBACK = "traceback.txt"
 State = Literal["running", "interrupted", "failed", "finished"]
 Point = dict[str, float]
+OUTSIDE_DATA = ("model.", "callbacks.", "metrics.", "init_from", "evaluate")  # how the keys of other inputs start
 POINT_KEYS = ("step", "seconds", "time")
 WORDINGS = {kind.title(): kind for kind in ("simulated", "embedded", "pretrained", "overlap", "estimated")}
 FIRST_WORDINGS = {"Budget": "budget", "Noise: synthetic": "simulated"}

@@ -16,11 +16,11 @@ from illposed.core.io.hashing import digest_of
 from illposed.core.memory import Sizes, listening
 from illposed.lab.config.job import Job
 from illposed.lab.records.forcing import is_done, is_forced, stand_in, swap_in
-from illposed.lab.records.identity import OUTSIDE_DATA, Identity
+from illposed.lab.records.identity import Identity
 from illposed.lab.records.outputs import Outputs
 from illposed.lab.records.protection import keep_listings
 from illposed.lab.records.provenance import keep_model_code, keep_source, provenance, without_credentials
-from illposed.lab.records.run import TRACEBACK, Record, Run
+from illposed.lab.records.run import OUTSIDE_DATA, TRACEBACK, Record, Run
 from illposed.lab.tracking.mirror import Mirror
 from illposed.lab.training import interrupts
 from illposed.lab.training.hardware import Machine

@@ -14,8 +14,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
-import yaml
-
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError
 from illposed.core.io.files import read_json, visible_files, write_json
@@ -23,9 +21,9 @@ from illposed.core.io.hashing import digest_of, file_digest
 from illposed.core.io.places import cache_root, located
 from illposed.core.own_code import CODE
 from illposed.core.parts import Part, check_findable, is_import_path
-from illposed.core.saved import MANIFEST, WEIGHTS, Trained, all_models, models_called, read_manifest
+from illposed.core.saved import MANIFEST, WEIGHTS, all_models, history_of, models_called, read_manifest
 from illposed.ptmap.data.features import Labelled
-from illposed.ptmap.data.overlap import SEEN, seen_by_model
+from illposed.ptmap.data.overlap import seen_by_model
 
 HUB_WEIGHTS = "model.safetensors"  # and nothing else: the libraries would fall back on a pickle
 HUB_SETTINGS = {"backbone_config": "config.json", "backbone_processor": "preprocessor_config.json"}
@@ -56,7 +54,7 @@ class Weights:
         if self.kind != "run":
             return [Caveat("pretrained", f"Pretrained backbone: {self.name}, which may have seen these classes")]
         steps = read_manifest(self.file.parent)["steps"]
-        overlaps = seen_by_model(trained_from(self.file.parent)).overlaps(test, "the backbone's training saw")
+        overlaps = seen_by_model(history_of(self.file.parent)).overlaps(test, "the backbone's training saw")
         return [Caveat("pretrained", f"Pretrained backbone: run {self.name}, for {steps:,} steps"), *overlaps]
 
 
@@ -130,14 +128,6 @@ def recorded_weights(name: str, digest: str, models: Iterable[Path] = ()) -> Wei
     raise UserError(
         f"That run was made with other weights than {name} has now, and they are gone. Restore them, or run it again."
     )
-
-
-def trained_from(model: Path) -> Trained:
-    """The first release saved no list of what a backbone saw. Only the config that lies beside its folder tells."""
-    config = model.with_name("config.yaml")
-    if (model / SEEN).exists() or not config.exists():
-        return Trained(model)
-    return Trained(model, yaml.safe_load(config.read_bytes())["data"])
 
 
 def is_backbone(model: Path) -> bool:
