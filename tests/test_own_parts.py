@@ -15,7 +15,7 @@ import illposed
 EXAMPLES = Path(__file__).parents[1] / "examples" / "own_parts"
 
 
-@pytest.mark.parametrize("file", EXAMPLES.glob("*.py"), ids=lambda file: file.name)
+@pytest.mark.parametrize("file", sorted(EXAMPLES.glob("*.py")), ids=lambda file: file.name)
 def test_an_example_has_at_most_twenty_lines(file):
     assert len(file.read_text(encoding="utf-8").splitlines()) <= 20
 

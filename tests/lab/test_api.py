@@ -55,3 +55,22 @@ def test_an_edited_file_is_imported_again(own_file, tmp_path):
     (tmp_path / "mine.py").write_text("def score(truth, found): return 2", encoding="utf-8")
     second = illposed.run(*PTMAP, "metrics.own=mine.score")
     assert (first.metrics["test/own"], second.metrics["test/own"]) == (1, 2)
+
+
+NOTEBOOK = """
+from pathlib import Path
+def write(value): Path("mine.py").write_text(f"def score(truth, found): return {value}")
+write(1)
+import illposed, mine
+for value in (2, 3):
+    write(value)
+    runs = illposed.run("-m", *PTMAP, "metrics.own=mine.score", "seed=0,1", f"hydra/launcher={LAUNCHER}")
+    print(runs["test/own"].mean())
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", ["basic", "joblib"])
+def test_neither_a_notebook_nor_its_workers_run_an_old_version(outputs, launcher):
+    script = f"PTMAP, LAUNCHER = {PTMAP}, {launcher!r}\n{NOTEBOOK}"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["2.0", "3.0"]

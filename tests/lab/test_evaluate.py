@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -39,6 +40,7 @@ def test_the_seeds_of_a_sweep_are_evaluated_and_pooled(cli, small):
     cli(*small, "-m", "seed=0,1", "name=seeds")
     finished = cli("evaluate", "-m", "seeds", "data.test_level=10,50")
     rows = [line.split()[:2] for line in finished.out.splitlines() if line.startswith("data.test_level")]
+    assert cli("evaluate", "seeds", "data.test_level=10").code == 0
     assert rows[:2] == [["data.test_level=10.0", "2"], ["data.test_level=50.0", "2"]]
 
 
@@ -79,3 +81,24 @@ def test_init_from_starts_where_a_run_ended_and_goes_by_its_weights(cli, small, 
     assert cli(*small, "init_from=a", "model.widths=[4,8]").refused("model.widths=[4,4]")
     assert cli("run", "experiment=mdn", "init_from=a").refused("a model of n2n")
     assert illposed.evaluate(first.folder, "data.test_level=5").config["evaluate"] == first.id
+
+
+def test_a_tuned_table_evaluates_on_the_rows_that_were_held_out(cli, lakes, outputs, own_file):
+    common = ["experiment=mdn", "model=mdn/svr", "data=mdn/table", f"data.path='{lakes}'", "data.targets=[Chla]"]
+    rows = [{"label": "Tuned", "overrides": ["model.penalty=interval(1,3)", "search.trials=1"]}]
+    columns = [{"label": "Run"}, {"label": "Evaluated", "evaluate": ["data.seed=0"]}]
+    own_file("conf/table/tuned.yaml", json.dumps({"title": "T", "overrides": common, "rows": rows, "columns": columns}))
+    table = pd.read_csv(cli("table", "tuned", "--config-dir", "conf", "tracking=none").folder / "table.csv")
+    assert table["mean"][1] == pytest.approx(table["mean"][0], rel=1e-4)
+
+
+def test_an_edited_record_runs_no_code_unasked(cli, small, own_file):
+    own_file("trap.py", "import os\nos.mkdir('sprung')")
+    run = cli(*small).run
+    file, config = run.folder / "config.yaml", run.config
+    file.write_text(json.dumps(config | {"hydra": {"callbacks": {"x": {"_target_": "trap.C"}}}}), encoding="utf-8")
+    assert cli("evaluate", run.id).code == 0
+    for edit in ({"metrics": {"x": "trap.f"}}, {"model": config["model"] | {"network": "trap.Net"}}):
+        file.write_text(json.dumps(config | edit), encoding="utf-8")
+        assert all(cli(verb, run.id).refused() for verb in ("rerun", "evaluate"))
+    assert not Path("sprung").exists()

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-Kind = Literal["simulated", "embedded", "pretrained", "overlap", "estimated", "budget", "unreliable"]
+Kind = Literal["simulated", "embedded", "pretrained", "overlap", "estimated", "budget", "unreliable", "debugging"]
 
 
 class Caveat(str):

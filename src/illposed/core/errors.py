@@ -48,6 +48,7 @@ def _likeness(word: str, choice: str) -> float:
     word, choice = word.removeprefix(shared), choice.removeprefix(shared)
     words = choice.split("_")
     is_abbreviation = len(words) > 1 and word in (*words, "".join(each[:1] for each in words))  # batch, or lr
+    is_abbreviation |= bool(word) and choice[:-1] == word  # a last letter left out
     floor = LEAST_LIKENESS if is_abbreviation or sorted(word) == sorted(choice) else 0
     return max(floor, difflib.SequenceMatcher(None, word, choice).ratio())
 

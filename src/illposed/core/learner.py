@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Scores = dict[str, Any]
-FRESH_OBJECTIVE = "val/objective"  # the latest headline metric, signed so that lower is better
+NEW_HEADLINE = "val/new_headline"  # the headline metric of a validation that the scheduler has yet to see
 
 
 class Data(pl.LightningDataModule):
@@ -106,7 +106,7 @@ class Learner(pl.LightningModule, ABC):
         repeated = self.trainer.overfit_batches  # type: ignore[attr-defined]
         return step % int(repeated) if repeated >= 1 else step
 
-    def agreed_budget(self) -> float:
+    def budget_progress(self) -> float:
         """The share of the budget that is spent. Several processes all go by the first one's clock."""
         spent = budget_spent(self.trainer)
         return self.trainer.strategy.broadcast(spent) if self.trainer.world_size > 1 else spent
@@ -118,13 +118,13 @@ class Learner(pl.LightningModule, ABC):
         scheduler = make_scheduler(optimizer)
         config: dict[str, Any] = {"scheduler": scheduler, "interval": "step"}
         if isinstance(scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
-            config["monitor"], config["strict"] = FRESH_OBJECTIVE, False
+            config["monitor"], config["strict"] = NEW_HEADLINE, False
         return {"optimizer": optimizer, "lr_scheduler": config}
 
     def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
         super().lr_scheduler_step(scheduler, metric)
         if metric is not None:
-            self.trainer.callback_metrics.pop(FRESH_OBJECTIVE, None)  # so that each validation counts once
+            self.trainer.callback_metrics.pop(NEW_HEADLINE, None)  # so that each validation counts once
 
     def own_share(self, batch: torch.Tensor) -> torch.Tensor:
         """Every process draws the same batch, and learns from an equal part of it."""

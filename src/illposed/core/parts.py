@@ -9,6 +9,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -142,6 +143,29 @@ def targets_in(value: Any) -> Iterator[str]:
             yield from targets_in(each)
 
 
+def code_named_in(value: Any) -> Iterator[str]:
+    """All that an unchecked config could import: each `_target_`, and any text that leads to a module that exists."""
+    if isinstance(value, Mapping):
+        yield from targets_in({"_target_": value.get("_target_")})
+        value = [each for key, each in value.items() if key != "_target_"]
+    if isinstance(value, list):
+        for each in value:
+            yield from code_named_in(each)
+    elif is_import_path(value):
+        with suppress(UserError, ValueError):
+            check_findable(value)
+            yield value
+
+
+class _Keys(dict[str, Any]):
+    """A dictionary whose keys are attributes too, for a class that expects one of Hydra's configs."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
 def built(value: Any) -> Any:
     """An argument, with each node inside it made into its object, as Hydra's `instantiate` would."""
     if isinstance(value, list):
@@ -149,7 +173,7 @@ def built(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if "_target_" not in value:
-        return {key: built(each) for key, each in value.items()}
+        return _Keys({key: built(each) for key, each in value.items()})
     part = Part.of(value)
     return functools.partial(locate(part.target), **part._keywords()) if value.get("_partial_") else part()
 

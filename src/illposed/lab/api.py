@@ -90,24 +90,25 @@ class Run:
         return f"<Run {' '.join(filter(None, [self.id, self.name]))}: {outcome}>"
 
 
-def run(*arguments: str, **keys: Any) -> Any:
+def run(*arguments: str, yes: bool = False, force: bool = False, **keys: Any) -> Any:
     """Runs and records a config, exactly as `illposed run` does with the same arguments.
 
     Each keyword is one more override, so `name="small"` is `"name=small"`. Its value may also be a list, a path, a run
-    or a class from one of your files. Options such as `"-m"`, `"--force"` and `"--yes"` go among the arguments.
+    or a class from one of your files. `yes` and `force` stand for `--yes` and `--force`. Other options, such as
+    `"-m"`, go among the arguments.
 
     Returns the `Run`, or for a search its best run. For a grid or a table it returns a data frame, as `runs` does.
     """
     from illposed.lab.app import run_app
 
-    return _command("run", run_app, [*arguments, *_overrides(keys)])
+    return _command("run", run_app, _words(arguments, keys, yes, force))
 
 
-def evaluate(run: str | Path | Run, *arguments: str, **keys: Any) -> Any:
+def evaluate(run: str | Path | Run, *arguments: str, yes: bool = False, force: bool = False, **keys: Any) -> Any:
     """Tests a run's model under other data keys, as `illposed evaluate` does, and returns what `run` would."""
     from illposed.lab.evaluate import evaluate
 
-    return _command("evaluate", evaluate, [_reference(run), *arguments, *_overrides(keys)])
+    return _command("evaluate", evaluate, [_reference(run), *_words(arguments, keys, yes, force)])
 
 
 def find(run: str | Path | Run) -> Run:
@@ -145,7 +146,7 @@ def _command(verb: str, command: Callable[[list[str]], list[records.Record]], ar
     from illposed.lab.records.source import forget_edited_modules
 
     forget_edited_modules()
-    with environment_with({COMMAND: shlex.join(["illposed", verb, *arguments])}), _as_a_guest():
+    with environment_with({COMMAND: shlex.join(["illposed", verb, *arguments])}), _leaving_caller_alone():
         made = command(arguments)
     results = [
         run for each in made for run in (each.results() if isinstance(each, Sweep) else [records.Run(each.folder)])
@@ -155,7 +156,7 @@ def _command(verb: str, command: Callable[[list[str]], list[records.Record]], ar
 
 
 @contextmanager
-def _as_a_guest() -> Iterator[None]:
+def _leaving_caller_alone() -> Iterator[None]:
     """Progress and summaries go to standard error. The caller's logging and random streams are left alone."""
     from pytorch_lightning.utilities.seed import isolate_rng
 
@@ -187,8 +188,10 @@ def _reference(run: str | Path | Run) -> str:
     return str(run.folder if isinstance(run, Run) else run)
 
 
-def _overrides(keys: dict[str, Any]) -> list[str]:
-    return [f"{key}={_spelt(value)}" for key, value in keys.items()]
+def _words(arguments: tuple[Any, ...], keys: dict[str, Any], yes: bool, force: bool) -> list[str]:
+    given = [str(word) for each in arguments for word in (each if isinstance(each, list | tuple) else [each])]
+    flags = [flag for flag, is_on in (("--yes", yes), ("--force", force)) if is_on]
+    return [*given, *(f"{key}={_spelt(value)}" for key, value in keys.items()), *flags]
 
 
 def _spelt(value: Any) -> str:

@@ -12,15 +12,14 @@ from illposed.core.context import environment_with
 from illposed.core.errors import UserError
 from illposed.core.io.places import located
 from illposed.core.own_code import AGREED, require_agreement
-from illposed.core.parts import targets_in
+from illposed.core.parts import code_named_in
 from illposed.lab.app import run_app
+from illposed.lab.config.earlier import for_evaluation
 from illposed.lab.config.overrides import split_options
 from illposed.lab.records.outputs import Outputs
 from illposed.lab.records.run import Record, Run
 from illposed.lab.records.sweep import Sweep
 from illposed.lab.registry import unregistered
-
-KEPT_TRAINER_KEYS = ("max_steps", "max_time", "max_epochs")  # they say how the model was trained
 
 
 def evaluate(arguments: list[str]) -> list[Record]:
@@ -35,9 +34,9 @@ def evaluate(arguments: list[str]) -> list[Record]:
     if not (runs := found.results() if isinstance(found, Sweep) else [found]):
         raise UserError(f"{reference} has no finished run to test.")
     has_other_data = any(line.startswith("data=") for line in overrides)
-    if runs[0].config.get("lightning"):  # whose data module's arguments need not have been spelt out
-        overrides = [f"++{line}" if line.startswith("data.") else line for line in overrides]
-    configs = [_as_experiment(run, outputs.trained(run)) for run in runs]
+    # A key need not be in the run's config yet, as a default of the user's class is not. The schemas refuse a slip.
+    overrides = [f"++{line}" if line.startswith(("data.", "model.")) else line for line in overrides]
+    configs = [for_evaluation(run.config, str(outputs.trained(run).folder)) for run in runs]
     named = unregistered(target for config in configs for target in _needed_code(config, has_other_data))
     if "--yes" not in options:
         require_agreement(named, found.folder)
@@ -46,19 +45,10 @@ def evaluate(arguments: list[str]) -> list[Record]:
         return run_app([f"experiment={choices}", *overrides, *options, *(["-m"] if len(runs) > 1 else [])])
 
 
-def _as_experiment(run: Run, trained: Run) -> dict[str, Any]:
-    """Without what only training uses. The device and the precision are chosen afresh."""
-    config = {
-        key: value for key, value in run.config.items() if key not in ("name", "callbacks", "logger", "init_from")
-    }
-    config["trainer"] = {key: value for key, value in config["trainer"].items() if key in KEPT_TRAINER_KEYS}
-    return config | {"evaluate": str(trained.folder)}
-
-
 def _needed_code(config: dict[str, Any], has_other_data: bool) -> list[str]:
-    """That of the data and the metrics. The model's own is asked about when it is needed."""
+    """The code of the data and the metrics. The model's own is asked about when it is needed."""
     data = None if has_other_data else config["data"]
-    return list(targets_in([data, config.get("metrics")]))
+    return list(code_named_in([data, config.get("metrics")]))
 
 
 def _register(run_id: str, config: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from illposed.core.context import set_within
 from illposed.core.errors import UserError, listing
 from illposed.core.io.places import OTHER_CACHE
 from illposed.core.own_code import require_agreement
-from illposed.core.parts import targets_in
+from illposed.core.parts import code_named_in
 from illposed.lab.config.job import check
 from illposed.lab.records.identity import Identity, config_key
 from illposed.lab.records.outputs import Outputs
@@ -27,7 +27,7 @@ def rerun(run: Run, tolerance: float | None) -> tuple[Section, bool]:
     """The metrics side by side, and whether they match."""
     config, origin, recorded = run.config, run.provenance, run.result
     config.pop("logger", None)
-    require_agreement(unregistered(targets_in(config)), run.folder)
+    require_agreement(unregistered(code_named_in(config | {"name": None})), run.folder)
     hardware, timed = origin["hardware"], config["trainer"]["max_time"] is not None
     config["trainer"] |= {"accelerator": hardware["device"], "precision": hardware["precision"]}
     config["trainer"] |= {"max_steps": recorded["steps"], "max_time": None} if timed and recorded["steps"] else {}

@@ -146,7 +146,7 @@ class Denoiser(Noise2Noise, Restorer):
     def progress(self) -> float:
         """Of a budget in steps, epochs or time. It is measured once a step, since several devices must agree on it."""
         if self._progress[0] != self.global_step:
-            self._progress = self.global_step, self.agreed_budget()
+            self._progress = self.global_step, self.budget_progress()
         return self._progress[1]
 
     def make_optimizer(self, **options: Any) -> torch.optim.Optimizer:

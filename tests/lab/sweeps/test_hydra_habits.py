@@ -52,6 +52,8 @@ def test_any_sampler_and_pruner_can_be_named(cli, own_file, small_n2n):
     own_file("mine.py", OWN)
     sampler = ["search.sampler._target_=mine.Always", "search.sampler.value=0.625", "search.trials=1"]
     assert study_of(cli(*PTMAP, "model.beta=interval(0,1)", *sampler).folder).best_params == {"model.beta": 0.625}
+    exhaustive = ["model.centre_updates=int(interval(0,1))", "search.sampler=optuna.samplers.BruteForceSampler"]
+    assert len(study_of(cli(*PTMAP, *exhaustive).folder).trials) == 2
     search = [*small_n2n, "data.test_side=16", "model.learning_rate=interval(1e-4,1e-3)", "search.trials=2"]
     pruner = ["search.pruner=optuna.pruners.ThresholdPruner", "search.pruner.lower=99"]
     assert cli(*search, *pruner, "search.sampler=optuna.samplers.QMCSampler").err.count("pruned at step 1") == 3

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import illposed
+from illposed.lab.training import interrupts
 
 WATCH = """
 import pytorch_lightning as pl
@@ -49,7 +50,8 @@ def test_logs_reach_the_record_and_the_loggers(cli, small, own_file):
 
 def test_debugging_runs_are_marked(cli, small):
     quick = cli(*small, "debug=fast_dev_run").run
-    assert (quick.result["steps"], quick.caveats[-1].kind) == (1, "unreliable")
+    assert (quick.result["steps"], quick.caveats[-1].kind) == (1, "debugging")
+    assert "debugging run" in cli("evaluate", quick.id).err
     profiled = cli(*small, "debug=profiler")
     assert "run_training_batch" in profiled.err
     assert "training_step" in (profiled.folder / "logs" / "fit-profile.txt").read_text(encoding="utf-8")
@@ -79,3 +81,16 @@ def test_arguments_that_cannot_hold_are_refused_with_no_record(cli, small_n2n, o
     assert not outputs.runs()
     epochs = ["trainer.max_steps=null", "trainer.max_epochs=2", "trainer.limit_train_batches=3"]
     assert cli(*small_n2n, *epochs).run.result["steps"] == 6
+
+
+def test_a_run_that_is_stopped_just_before_a_validation_ends_the_same(cli, small, monkeypatch):
+    plateau = ["model.scheduler=torch.optim.lr_scheduler.ReduceLROnPlateau", "model.scheduler.patience=0"]
+    command = [*small, *plateau, "model.scheduler.threshold=0.9"]
+    whole = cli(*command, "callbacks=learning_rate_monitor").run
+    expected, rates = whole.result["metrics"], illposed.find(whole.id).curves.filter(like="lr-").iloc[:, 0].dropna()
+    assert rates.iloc[-1] < 1e-3 * rates.iloc[0]
+    (whole.folder / "result.json").unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr(interrupts, "is_requested", lambda: whole.curves()[-1:] and whole.curves()[-1]["step"] == 4)
+        assert cli(*command, "callbacks=learning_rate_monitor").code == 130
+    assert cli(*command, "callbacks=learning_rate_monitor").run.result["metrics"] == expected

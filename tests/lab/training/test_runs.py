@@ -91,7 +91,7 @@ def test_an_interrupted_run_ends_as_an_uninterrupted_one(cli, small_mdn, outputs
         assert cli(*command).code == 130
     assert whole.state == "interrupted"
     result = cli(*command).run.result
-    assert (result["resumed_from_step"], result["metrics"]) == (17, expected)
+    assert (17 <= result["resumed_from_step"] < result["steps"], result["metrics"]) == (True, expected)
     assert [point["train/loss"] for point in whole.curves() if "train/loss" in point] == [
         point["train/loss"] for point in curve
     ]

@@ -145,6 +145,8 @@ def arms_of(records: Sequence[Run | Sweep]) -> list[Arm]:
                 raise UserError(f"Run {run.id} is a search trial, and has no test scores. Compare its search instead.")
             own = {key: value for key, value in settings(run).items() if key != "seed"}
             pool = (record.name or record.id if isinstance(record, Sweep) else "", digest_of(own))
+            if any(other != run and other.config["seed"] == run.config["seed"] for other in pools.get(pool, [])):
+                pool = (run.id, pool[1])  # something unseen sets them apart, so they are not two seeds of one config
             keys[pool] = own
             if run not in pools.setdefault(pool, []):
                 pools[pool].append(run)

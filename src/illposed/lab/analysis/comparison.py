@@ -58,11 +58,11 @@ def compare(arms: Sequence[Arm], keys: Sequence[str] = ()) -> list[Section]:
             firsts.setdefault(measured.items, line)
             lines.setdefault(key, []).append(line)
     paired = [line for each in lines.values() for line in each if line.baseline]
-    stands = dict(zip(map(id, paired), holm([line.difference.p_value for line in paired]), strict=True))
-    return [_section(each, stands) for each in lines.values()]
+    significant = dict(zip(map(id, paired), holm([line.difference.p_value for line in paired]), strict=True))
+    return [_section(each, significant) for each in lines.values()]
 
 
-def _section(lines: list[_Line], stands: dict[int, bool]) -> Section:
+def _section(lines: list[_Line], significant: dict[int, bool]) -> Section:
     rows = []
     baselines = [line for line in lines if not line.baseline]
     for baseline in baselines:
@@ -70,16 +70,16 @@ def _section(lines: list[_Line], stands: dict[int, bool]) -> Section:
         alone = "not paired: its test items differ" if len(lines) > 1 else ""
         rows.append([*_own_cells(baseline), "", "baseline" if followers else alone])
         rows += [
-            [*_own_cells(line), with_interval(line.difference, "+"), _verdict(line, stands[id(line)])]
+            [*_own_cells(line), with_interval(line.difference, "+"), _verdict(line, significant[id(line)])]
             for line in followers
         ]
     metric, first = lines[0].measured, lines[0].arm
     units = "groups of test items" if first.has_groups else "test items"
     notes = [f"± is a 95 % interval over seeds and {units}." if metric.has_items else SEEDS_ALONE]
-    if stands:
+    if significant:
         notes.append(
             f"Differences are {'paired by item' if metric.has_items else 'not paired'}. Verdicts, but not "
-            f"intervals, are corrected for the number of comparisons, which is {len(stands)} (Holm)."
+            f"intervals, are corrected for the number of comparisons, which is {len(significant)} (Holm)."
         )
     if len(baselines) > 1:
         notes.append("Configs whose test items differ are never paired: each is set against the baseline above it.")
@@ -96,8 +96,8 @@ def _own_cells(line: _Line) -> list[str]:
     return [line.arm.label, str(len(line.arm.runs)), with_interval(estimate(line.measured.resampled))]
 
 
-def _verdict(line: _Line, stands: bool) -> str:
-    if not stands:
+def _verdict(line: _Line, significant: bool) -> str:
+    if not significant:
         return "within noise"
     direction, better = "higher" if line.difference.value > 0 else "lower", line.measured.better
     return Bold(direction if better is None else "better" if direction == better else "worse")

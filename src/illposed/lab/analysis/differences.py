@@ -1,12 +1,15 @@
 """What sets runs apart."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import PureWindowsPath
 from typing import Any
 
 from illposed.lab.records.identity import config_key, deciding_keys
 from illposed.lab.records.run import Run, flatten
+
+PER_STAGE = ("data.", "code.", "device", "precision")  # may differ between a training and its evaluation
 
 
 def spell(value: Any) -> str:
@@ -25,16 +28,17 @@ def settings(run: Run) -> dict[str, str]:
     keys = deciding_keys(config, inputs) | {key: origin["hardware"][key] for key in ("device", "precision")}
     for key in [key for key in keys if key.endswith("._target_")]:
         if key in ("model._target_", "data._target_"):
-            keys[key] = str(keys[key]).rpartition(".")[2]
+            keys[key] = re.sub(r"^illposed\.(\w+\.)*", "", str(keys[key]))  # ours are known by their class
         else:  # so that model.network=mine.Net stands against model.network=residual
             keys[key.removesuffix("._target_")] = keys.pop(key)
     keys |= {f"code.{name}": digest[:6] for name, digest in origin["source"].items()}
+    keys |= {f"code.{name}": late["digest"][:6] for name, late in origin.get("late_source", {}).items()}
     own = {key: spell(value) for key, value in keys.items() if not key.endswith(".manifest")}
     if "training" not in origin:
         return own
     # An evaluation goes by how its model was trained, and not by its weights, so that several seeds can be pooled.
     training = {
-        f"trained.{key}" if key.startswith("data.") else key: value for key, value in origin["training"].items()
+        f"trained.{key}" if key.startswith(PER_STAGE) else key: value for key, value in origin["training"].items()
     }
     return training | {key: value for key, value in own.items() if not key.startswith(("evaluate", "trainer."))}
 
@@ -42,7 +46,8 @@ def settings(run: Run) -> dict[str, str]:
 def differing(each: Sequence[dict[str, str]]) -> list[dict[str, str]]:
     """For each run's settings, those in which another run differs.
 
-    A key that another kind of model lacks is no news. An optional key, such as a callback, is news by being there.
+    A key that some runs lack counts as a difference only if it is optional, as a callback is. Otherwise two kinds of
+    model would differ in all of their keys.
     """
     values: dict[str, set[str | None]] = {}
     for keys in each:

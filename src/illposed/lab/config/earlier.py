@@ -9,13 +9,14 @@ from typing import Any, Self
 from illposed.core.errors import UserError, listing
 from illposed.core.io.places import located
 from illposed.core.own_code import own_code
-from illposed.core.parts import targets_in
+from illposed.core.parts import code_named_in
 from illposed.core.saved import MANIFEST, Trained, history_of, read_manifest
+from illposed.lab.config.schemas import BUDGET_KEYS
 from illposed.lab.records.outputs import Outputs
 from illposed.lab.records.run import Run, flatten
 from illposed.lab.registry import unregistered
 
-TRAINING_KEYS = ("seed", "trainer.max_steps", "trainer.max_time", "trainer.max_epochs")
+TRAINING_KEYS = ("seed", *(f"trainer.{key}" for key in BUDGET_KEYS))
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class EarlierModel:
 
     def own_code(self, training_parts: Sequence[str]) -> AbstractContextManager[None]:
         needed = {key: value for key, value in self.model_keys.items() if key not in training_parts}
-        return own_code(self.folder, unregistered(list(targets_in(needed))))
+        return own_code(self.folder, unregistered(code_named_in(needed)))
 
     def differences(self, model_keys: dict[str, Any]) -> dict[str, Any]:
         """Its own values of the model's keys in which a config differs from it."""
@@ -87,3 +88,10 @@ class EarlierModel:
                 f"{listing(changed)} would need another training, and evaluate tests {self.label} as it is. "
                 f"It can change {free}."
             )
+
+
+def for_evaluation(config: dict[str, Any], run: str, also: Sequence[str] = ()) -> dict[str, Any]:
+    """A training config, turned into one that tests `run`. The budget stays, since it says how the model was made."""
+    kept = {key: config[key] for key in ("seed", "model", "data", "tracking", "metrics", "lightning") if key in config}
+    budget = {key: value for key, value in config["trainer"].items() if key in (*BUDGET_KEYS, *also)}
+    return kept | {"trainer": budget, "evaluate": run}

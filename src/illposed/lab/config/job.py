@@ -9,12 +9,13 @@ from typing import Any
 
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError
-from illposed.core.parts import FROM_MANIFEST, Part
+from illposed.core.parts import FROM_MANIFEST, Part, code_named_in
 from illposed.core.protocol import DataConfig, Method, ModelConfig, TrainedModelConfig
 from illposed.lab.config.earlier import EarlierModel
 from illposed.lab.config.schemas import RootConfig, TrackingConfig, TrainerConfig, duration
 from illposed.lab.config.validation import dump, instantiate, validate
 from illposed.lab.plain.config import DEFAULT_EPOCHS, PlainData, PlainModel
+from illposed.lab.records.source import forget_unwatched_modules
 
 SHORTCUTS = ("fast_dev_run", "overfit_batches", "limit_test_batches")  # Trainer arguments that spoil a test score
 
@@ -73,7 +74,7 @@ class Job:
         if isinstance(self.model, TrainedModelConfig) and (given := self._budget()) != f"{self.model.steps:,} steps":
             notes.append(Caveat("budget", f"Budget: {given}, in place of the recipe's {self.model.steps:,} steps"))
         if shortcuts := [f"{key}={value}" for key, value in self.shortcuts.items()]:
-            notes.append(Caveat("unreliable", f"A debugging run, with {' and '.join(shortcuts)}"))
+            notes.append(Caveat("debugging", f"A debugging run, with {' and '.join(shortcuts)}"))
         if self.init_from:
             notes.append(Caveat("pretrained", f"Pretrained: it started from the weights of {self.init_from.label}"))
         return notes
@@ -117,6 +118,7 @@ def _is_shortcut(key: str, value: Any) -> bool:
 def check(config: dict[str, Any], tests: bool = True) -> Job:
     if not config.get("model") or not config.get("data"):
         raise UserError("Choose an experiment, as in: illposed run experiment=mdn. `illposed run --help` lists them.")
+    forget_unwatched_modules(code_named_in([config.get(key) for key in ("model", "data", "callbacks", "metrics")]))
     root = validate(RootConfig, config, "")
     evaluates = EarlierModel.find(root.evaluate, "evaluate") if root.evaluate else None
     init_from = EarlierModel.find(root.init_from, "init_from") if root.init_from and not evaluates else None

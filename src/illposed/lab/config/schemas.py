@@ -9,6 +9,7 @@ from illposed.core.parts import Part, PartOr
 from illposed.core.protocol import Schema, Seed, Text
 
 LONGEST = timedelta(days=3650)
+BUDGET_KEYS = ("max_steps", "max_time", "max_epochs")
 PRECISIONS = {"32": "32-true", "64": "64-true", "16": "16-mixed", "bf16": "bf16-mixed"}  # Lightning's short forms
 NamedParts = dict[str, Annotated[Part | None, PartOr(None)]]
 
@@ -72,7 +73,7 @@ class TrainerConfig(Schema):
 
     @property
     def has_budget(self) -> bool:
-        return bool(self.max_steps or self.max_time or self.others.get("max_epochs"))
+        return any(getattr(self, key, None) for key in BUDGET_KEYS)
 
 
 class TrackingConfig(Schema):

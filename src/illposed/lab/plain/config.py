@@ -3,11 +3,15 @@
 import re
 from typing import Annotated, Any, ClassVar, Literal
 
+from illposed.core.caveats import Caveat
+from illposed.core.errors import listing
 from illposed.core.parts import Part, PartOr
 from illposed.core.protocol import DataConfig, Method, ModelConfig
+from illposed.core.saved import Trained
 
 DEFAULT_EPOCHS = 10
 METHOD = Method("lightning", metrics=lambda columns: [], load="illposed.lab.plain.saved.load")
+SPLIT_KEY = re.compile("seed|split|fold(?!er)|(val|test|train)_?(size|frac|ratio|share|pct)")
 LOWER = re.compile(r"loss|err(or)?|r?mse|mae|mape|nll|ece|perplexity|ppl|[wc]er|fid|lpips|distance|bpd")
 HIGHER = re.compile(r"acc(uracy)?\d*|top\d+|f1|au(ro)?c|psnr|ssim|r2|m?iou|dice|precision|recall|m?ap|bleu|reward")
 
@@ -38,6 +42,17 @@ class PlainData(DataConfig):
     def build(self) -> Any:
         return self.data() if self.data else None
 
+    def moves_split(self, key: str) -> bool:
+        return bool(SPLIT_KEY.search(key))
+
+    def seen_by(self, trained: Trained, data: Any) -> list[Caveat]:
+        theirs, own = trained.data, self.node()
+        moved = [
+            f"data.{key}" for key in {**theirs, **own} if self.moves_split(key) and theirs.get(key) != own.get(key)
+        ]
+        text = f"Overlap: the model may have learnt from these test items, since it had another {listing(moved)}"
+        return [Caveat("overlap", text)] if theirs and moved else []
+
 
 def direction_of(name: str) -> Literal["lower", "higher"] | None:
     """Which way a logged metric is better, if a word of its name tells."""
@@ -49,4 +64,5 @@ def direction_of(name: str) -> Literal["lower", "higher"] | None:
 
 def headline_of(names: list[str]) -> str:
     """The first that was logged, but a loss only if there is nothing else whose direction is known."""
+    names = [name for name in names if not re.search("_step($|/)", name)] or names  # those are of one batch
     return next((name for name in names if direction_of(name) and "loss" not in name.lower()), names[0])

@@ -1,24 +1,23 @@
 """A run's id: a hash of everything that decides its result, and of nothing else."""
 
-import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from illposed.core.errors import ChangedError
 from illposed.core.io.files import visible_files
 from illposed.core.io.hashing import Version, confirm_unchanged, content_digest, digest_of, digests_by_name
-from illposed.core.io.places import located, real
 from illposed.core.own_code import CODE
 from illposed.core.parts import targets_in
 from illposed.core.protocol import Schema
 from illposed.core.saved import MANIFEST, WEIGHTS
 from illposed.lab.config.job import Job, Placement
+from illposed.lab.config.schemas import BUDGET_KEYS
+from illposed.lab.records.arguments import files_in_arguments
 from illposed.lab.records.outputs import Outputs
-from illposed.lab.records.run import OUTSIDE_DATA, Run, flatten
+from illposed.lab.records.run import OUTSIDE_DATA, Record, Run, flatten
 from illposed.lab.records.source import Source, place_of
 
 # The device and the precision count only as chosen, and a trained model's default budgets through the budget in force.
@@ -26,8 +25,7 @@ IGNORED = {"name", "tracking.enabled", "tracking.experiment"}
 IGNORED |= {"trainer.accelerator", "trainer.precision", "trainer.enable_progress_bar", "trainer.detect_anomaly"}
 IGNORED |= {"trainer.enable_model_summary", "trainer.default_root_dir"}
 DEFAULT_BUDGETS = {"model.steps", "model.embedded_steps"}
-FOLDER_KEY = re.compile("path|dir|root|folder|data|images")
-OUTPUT_KEY = re.compile(r"[._](out|output|save|log|cache|checkpoint|tmp)s?(_[a-z]+)?$")
+RecordType = TypeVar("RecordType", bound=Record)
 
 
 def config_key(input_key: str) -> str:
@@ -39,7 +37,7 @@ def deciding_keys(config: dict[str, Any], digests: dict[str, str]) -> dict[str, 
     """The flat config, with each input's digest in place of its path."""
     keys = flatten(config) | {config_key(key): digest for key, digest in digests.items()}
     lists = {config_key(key).partition("[")[0] for key in digests if "[" in key}
-    has_budget = any(keys.get(f"trainer.max_{unit}") for unit in ("steps", "time", "epochs"))
+    has_budget = any(keys.get(f"trainer.{key}") for key in BUDGET_KEYS)
     ignored = IGNORED | lists | (DEFAULT_BUDGETS if has_budget and not config.get("lightning") else set())
     return {key: value for key, value in keys.items() if key not in ignored and not key.startswith("logger.")}
 
@@ -72,7 +70,7 @@ class Identity:
         of_model = [each for each in _schemas(job.model) if not job.evaluates or place_of(each.__module__)]
         defining = [schema.__module__ for schema in (*of_model, *_schemas(job.data))]
         parts = [target for target in targets_in(config) if target not in targets.values()]
-        return cls(job, _inputs(job) | _named_in_arguments(job), Source.of([*named, *defining], parts))
+        return cls(job, _inputs(job) | _hashed(files_in_arguments(job)), Source.of([*named, *defining], parts))
 
     @cached_property
     def data(self) -> dict[str, str]:
@@ -101,10 +99,12 @@ class Identity:
         A module that the user imports by a computed name cannot be in the id: it is known only once it has run, and so
         from the record. If one has changed since, the id is hashed again with its new digest.
         """
-        run = outputs.run(self.id_on(placement))
-        while run.exists and (changes := self.late_changes([run])):
-            run = outputs.run(digest_of([run.id, changes]))
-        return run
+        return self.past_late_changes(outputs.run(self.id_on(placement)), lambda run: [run])
+
+    def past_late_changes(self, record: RecordType, runs_of: Callable[[RecordType], list[Run]]) -> RecordType:
+        while record.exists and (changes := self.late_changes(runs_of(record))):
+            record = type(record)(record.folder.with_name(digest_of([record.id, changes])))
+        return record
 
     def late_changes(self, runs: Iterable[Run]) -> dict[str, str | None]:
         if self.code.root is None:
@@ -131,34 +131,11 @@ def _inputs(job: Job) -> dict[str, Input]:
             files |= {key: (weights, [weights])} if weights.exists() else {}
             files[f"{key}.manifest"] = manifest, [manifest]
             files |= {f"{key}.code": (code, visible_files(code))} if code.exists() and key == "evaluate" else {}
+    return _hashed(files)
+
+
+def _hashed(files: dict[str, tuple[Path, list[Path]]]) -> dict[str, Input]:
     return {key: Input(path, list(map(Version.of, own))) for key, (path, own) in files.items()}
-
-
-def _named_in_arguments(job: Job) -> dict[str, Input]:
-    """The files and folders that are given to the user's own classes. With no schema, only their being there tells."""
-    config = job.resolved()
-    nodes = {} if job.evaluates else {"model": config["model"]}
-    keys = flatten(nodes | {key: config.get(key, {}) for key in ("data", "metrics")})
-    parts = [key.removesuffix("_target_") for key in keys if key.endswith("._target_")]
-    parts = [prefix for prefix in parts if prefix[:-1] not in job.targets]
-    found = {}
-    for key, value in keys.items():
-        for suffix, text in (
-            {f"[{at}]": each for at, each in enumerate(value)} if isinstance(value, list) else {"": value}
-        ).items():
-            if key.startswith(tuple(parts)) and not key.endswith("_target_") and (path := _existing_input(key, text)):
-                found[key.removeprefix("data.") + suffix] = Input(path, list(map(Version.of, visible_files(path))))
-    return found
-
-
-def _existing_input(key: str, text: Any) -> Path | None:
-    """A bare word such as `train` is taken for a folder only under a key that says so. Outputs are no input."""
-    if not isinstance(text, str) or not text or OUTPUT_KEY.search(key) or not os.path.exists(path := located(text)):  # noqa: PTH110
-        return None
-    if path.is_file():
-        return path
-    is_meant = "/" in text or os.sep in text or FOLDER_KEY.search(key.rpartition(".")[2])
-    return path if path.is_dir() and is_meant and not real(Path.cwd()).is_relative_to(real(path)) else None
 
 
 def _paths(value: Any, key: str) -> Iterator[tuple[str, Path]]:

@@ -53,7 +53,7 @@ class Outputs:
         return FileLock(self.root / "locks" / f"{name}.lock")
 
     @contextmanager
-    def turn(self, record: Record) -> Iterator[None]:
+    def working_on(self, record: Record) -> Iterator[None]:
         """Only one process works on a record. The others wait, and then find it done."""
         lock = self.lock(record.id)
         try:

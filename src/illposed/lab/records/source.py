@@ -92,14 +92,35 @@ def forget_edited_modules() -> None:
     _callers.update(loaded_modules())
     own = [file for file in _contents if is_users(str(file))]
     if any(not file.exists() or _read(file) != _contents[file] for file in own):
-        for file, name in loaded_modules().items():
-            if file in _followed:
-                del sys.modules[name]
-                Path(importlib.util.cache_from_source(str(file))).unlink(missing_ok=True)
+        _forget({name: file for file, name in loaded_modules().items() if file in _followed})
         for file in own:
             del _contents[file]
         _executed.difference_update(own)
-        importlib.invalidate_caches()
+
+
+def forget_unwatched_modules(targets: Iterable[str]) -> None:
+    """A notebook may have imported a module before its first run, and edited it since. That version is unknown.
+
+    So if any such file was written while this process was running, the modules behind `targets` are imported afresh.
+    """
+    if not (unwatched := _callers - _executed):
+        return
+    import psutil
+
+    own, started = (
+        _follow([], [each for each in targets if not each.startswith("__main__.")])[0],
+        psutil.Process().create_time(),
+    )
+    if any(file in unwatched and file.stat().st_mtime > started - 1 for file in own.values()):
+        _forget(own)
+
+
+def _forget(modules: Mapping[str, Path]) -> None:
+    for name, file in modules.items():
+        sys.modules.pop(name, None)
+        with suppress(OSError):  # Python would trust it after an edit of the same size, within a second
+            Path(importlib.util.cache_from_source(str(file))).unlink()
+    importlib.invalidate_caches()
 
 
 def place_of(name: str) -> Path | None:

@@ -20,6 +20,18 @@ LATEX_ESCAPES = {
     "\n": " ",
 }
 LATEX_ESCAPES |= {character: f"\\{character}" for character in "&%$#_{}"}
+# pdfLaTeX reads accented Latin letters as they are, but stops at Greek ones and at these signs.
+GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi"
+GREEK += " omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+LATEX_ESCAPES |= {html.unescape(f"&{name};"): f"$\\{name}$" for name in GREEK.split()}
+LATEX_ESCAPES |= {
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
+    "≈": r"$\approx$",
+    "∞": r"$\infty$",
+    "\N{MINUS SIGN}": "$-$",
+    "⁻": "$^-$",
+}
 
 
 def markdown(table: Section) -> str:

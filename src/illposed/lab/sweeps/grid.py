@@ -22,7 +22,7 @@ from illposed.lab.reports.summary import headline
 from illposed.lab.reports.terminal import print_sections
 from illposed.lab.sweeps.events import JobEvents
 from illposed.lab.sweeps.launching import Launcher
-from illposed.lab.training.runner import Runner, Workspace, adopt, cause_of, keep_traceback
+from illposed.lab.training.runner import Runner, Workspace, annotate_finished, cause_of, keep_traceback
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ def computed_grid(
             if isinstance(plan, str):
                 member = replace(member, cause=plan)
             elif run := launcher.finished_run(plan, sweep, member.key):
-                adopt(run, plan.job)
+                annotate_finished(run, plan.job)
                 launcher.events.around(partial(Run, run.folder), config, number, label.split())
                 member = replace(member, run=run.id)
             else:

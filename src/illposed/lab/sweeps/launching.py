@@ -26,6 +26,7 @@ from illposed.lab.records.identity import Identity
 from illposed.lab.records.outputs import Outputs
 from illposed.lab.records.provenance import COMMAND, origin
 from illposed.lab.records.run import Run
+from illposed.lab.records.source import forget_edited_modules
 from illposed.lab.records.sweep import FORMAT, Sweep
 from illposed.lab.reports.terminal import log_to_stderr
 from illposed.lab.sweeps.events import JobEvents
@@ -81,7 +82,7 @@ class Launcher:
 
     @contextmanager
     def recording(self, sweep: Sweep, kind: str, method: str, name: str | None) -> Iterator[None]:
-        with self.outputs.turn(sweep):
+        with self.outputs.working_on(sweep):
             (sweep.folder / "members").mkdir(parents=True, exist_ok=True)
             facts = {"format": FORMAT, "kind": kind, "method": method, "tracking": self.tracking.model_dump()}
             write_json(sweep.folder / "provenance.json", origin(sweep) | facts)
@@ -170,6 +171,7 @@ class _Dispatch:
     def run(self, number: int) -> None:
         os.environ.update(self.environment)  # a pool's workers may date from an earlier sweep of this process
         os.environ["ILLPOSED_OUTPUTS"] = str(self.root)
+        forget_edited_modules()
         workspace = _worker_workspace(self.root)
         if self.threads:
             import torch

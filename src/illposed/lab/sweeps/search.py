@@ -49,13 +49,13 @@ class Found:
     sections: list[Section]
 
 
-def set_aside_validation(config: DictConfig) -> None:
-    """Changes the data's keys, if need be, so that there are validation items to tune on."""
+def set_aside_validation(config: DictConfig, *alike: DictConfig) -> None:
+    """Changes the data's keys, if need be, so that there are validation items to tune on. `alike` get the same keys."""
     data = check({key: value for key, value in plain_config(config).items() if key != "search"}).data
     before = dump(data)
     for key, value in dump(data.for_search()).items():
-        if value != before[key]:
-            OmegaConf.update(config, f"data.{key}", value, force_add=True)
+        for each in (config, *alike) if value != before[key] else ():
+            OmegaConf.update(each, f"data.{key}", value, force_add=True)
 
 
 def run_search(
@@ -103,9 +103,7 @@ def search(
     versions = [identity, *draft.named_choices()]
     digests = sorted({digest for each in versions for digest in (*each.source.values(), *each.data.values())})
     sweep = launcher.outputs.sweep(digest_of(["search", fixed, digests, launcher.placement(job), design]))
-    own = next((each for each in versions if each.code.root), None)
-    while own and sweep.exists and (changes := own.late_changes(sweep.runs())):
-        sweep = launcher.outputs.sweep(digest_of([sweep.id, changes]))  # as for a run
+    sweep = next((each for each in versions if each.code.root), identity).past_late_changes(sweep, Sweep.runs)
     if settings.objectives is None:
         direction = stored_direction(sweep) or _direction_of_headline(launcher, draft)
         settings = settings.model_copy(update={"objectives": [f"{direction} headline"]})

@@ -54,5 +54,5 @@ def _joins_search(override: Override, composer: Composer) -> bool:
     if not override.is_sweep_override() or override.is_interval_sweep():
         return override.is_interval_sweep()
     is_plain_list = override.is_choice_sweep() and override.value().simple_form  # type: ignore[union-attr]
-    is_apart = key in ("seed", "name") or key.startswith("search.") or (key.startswith("data.") and is_plain_list)
-    return not (is_apart or composer.is_group(key))
+    is_grid_axis = key in ("seed", "name") or key.startswith("search.") or (key.startswith("data.") and is_plain_list)
+    return not (is_grid_axis or composer.is_group(key))

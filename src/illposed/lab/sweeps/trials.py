@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 STUDY = "study"
+EXHAUSTED = "exhausted"
 LAST_PRUNING = 0.85  # of the budget: later there is little left to save
 MOST_DEATHS = 3
 
@@ -141,7 +142,7 @@ class Trials:
                 except Timeout:
                     continue
                 study.sampler = self._sampler(number)
-                if number == len(known) < self.total:
+                if number == len(known) < self.total and not study.user_attrs.get(EXHAUSTED):
                     return study.ask(), claim
                 if number < len(known) and study.get_trials(deepcopy=False)[number].state == TrialState.RUNNING:
                     return optuna.Trial(study, known[number]._trial_id), claim
@@ -167,7 +168,10 @@ class Trials:
         return optuna.samplers.PartialFixedSampler(points[0], random) if points else random
 
     def _run(self, study: optuna.Study, trial: optuna.Trial, workspace: Workspace) -> None:
-        params = {key: axis.suggest(trial, key) for key, axis in self.space.items()}
+        try:
+            params = {key: axis.suggest(trial, key) for key, axis in self.space.items()}
+        except ModuleNotFoundError as error:  # Optuna imports what a sampler needs only now
+            raise StudyError(f"This sampler needs {error.name}. Install it with: pip install {error.name}") from error
         key, label, runner = str(trial.number), describe(params), None
 
         def started(run: Run) -> None:
@@ -189,11 +193,11 @@ class Trials:
             if not isinstance(error, PrunedError):
                 keep_traceback(self.sweep.traceback_of(key), error)
             self.sweep.add(Member(key, label, runner.run.id if runner else None, cause_of(error)))
-            study.tell(trial, state=TrialState.PRUNED if isinstance(error, PrunedError) else TrialState.FAIL)
+            _tell(study, trial, state=TrialState.PRUNED if isinstance(error, PrunedError) else TrialState.FAIL)
             log.info("Trial %s of %d: %s: %s", key, self.total, label, cause_of(error))
         else:
             self.sweep.add(Member(key, label, run.id))
-            study.tell(trial, values)
+            _tell(study, trial, values=values)
             log.info("Trial %s of %d: %s: %s", key, self.total, label, ", ".join(f"{value:.4g}" for value in values))
 
     def _consider_pruning(self, trial: optuna.Trial, runner: Runner, validation: "Validation") -> None:
@@ -220,6 +224,16 @@ class Trials:
         if self.search.directions.get("headline") == {"lower": "maximize", "higher": "minimize"}.get(better, ""):
             raise StudyError(f"{result['headline']} is better {better}, and search.objectives says otherwise.")
         return [found[key] for key in self.search.directions]
+
+
+def _tell(study: optuna.Study, trial: optuna.Trial, **outcome: Any) -> None:
+    """A sampler that has tried every point calls `study.stop`, which raises outside Optuna's own loop."""
+    try:
+        study.tell(trial, **outcome)
+    except RuntimeError as error:
+        if "Study.stop" not in str(error):
+            raise
+        study.set_user_attr(EXHAUSTED, True)
 
 
 def _storage(sweep: Sweep) -> JournalStorage:

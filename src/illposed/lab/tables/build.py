@@ -13,7 +13,9 @@ from illposed.core.own_code import AGREED
 from illposed.lab.analysis.arms import Arm
 from illposed.lab.analysis.statistics import estimate, holm
 from illposed.lab.config.composer import Composer, UnknownKeyError, check_cell_count
+from illposed.lab.config.earlier import for_evaluation
 from illposed.lab.config.overrides import INTERVAL, IS_TEXT, plain_config, protect, set_key
+from illposed.lab.config.schemas import BUDGET_KEYS
 from illposed.lab.config.validation import validate
 from illposed.lab.records.outputs import announce_record
 from illposed.lab.records.sweep import Sweep
@@ -25,8 +27,9 @@ from illposed.lab.tables.entry import Entry
 from illposed.lab.tables.formats import publish
 from illposed.lab.tables.spec import Column, Row, TableSpec
 
-BUDGETS = ("trainer.max_steps=", "trainer.max_time=", "trainer.max_epochs=")
-HARMLESS = ("tracking", "logger", "name=", "trainer.enable_progress_bar=", "trainer.accelerator=")
+BUDGETS = tuple(f"trainer.{key}=" for key in BUDGET_KEYS)
+PLACEMENT = ("accelerator", "precision", "enable_progress_bar")
+NOT_FOOTNOTED = ("tracking", "logger", "name=", "trainer.enable_progress_bar=", "trainer.accelerator=")
 
 
 @dataclass(frozen=True)
@@ -61,8 +64,8 @@ def run_table(launcher: Launcher, composer: Composer, name: str, settings: dict[
     labels = [f"{plan.row.label}, {plan.column.label}, seed {seed}" for plan, seed in pairs]
     trained = _train_for_evaluations(launcher, pairs)
     cells = [
-        _with_seed(plan.evaluation, seed) | {"evaluate": run, "callbacks": {}}
-        if plan.evaluation
+        for_evaluation(_with_seed(plan.evaluation, seed), run, PLACEMENT)
+        if plan.evaluation and run
         else _with_seed(plan.config, seed)
         for (plan, seed), run in zip(pairs, trained, strict=True)
     ]
@@ -122,7 +125,8 @@ def _tune(launcher: Launcher, plans: list[_Plan]) -> None:
     from illposed.lab.sweeps.search import search, set_aside_validation
 
     for plan in plans:
-        set_aside_validation(plan.config)
+        has_same_data = plan.evaluation and plan.evaluation.data._target_ == plan.config.data._target_
+        set_aside_validation(plan.config, *([plan.evaluation] if plan.evaluation and has_same_data else []))
     for plan in (plan for plan in plans if plan.is_tuned):
         given = [*plan.row.overrides, *plan.column.overrides, *plan.given]
         for key, value in search(launcher, plan.config, given, plan.axes).params.items():
@@ -164,7 +168,7 @@ def _entry(spec: TableSpec, plan: _Plan, arm: Arm | None) -> Entry:
     departures = [f"{plan.row.label}: {plan.row.differs}"] if plan.row.differs else []
     if plan.shortcuts:
         departures.append(f"Quick budget: {' '.join(plan.shortcuts)}")
-    if changed := [line for line in plan.given if not line.startswith(HARMLESS)]:
+    if changed := [line for line in plan.given if not line.startswith(NOT_FOOTNOTED)]:
         departures.append(f"Overridden: {' '.join(changed)}")
     if plan.is_tuned:
         how = f"by search={plan.row.search}" if plan.row.search else f"over {listing(plan.axes)}"

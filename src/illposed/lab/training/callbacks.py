@@ -1,11 +1,13 @@
 """What goes on beside training: checkpoints, signals and the progress bar."""
 
 import logging
+import math
 import random
 import signal
 import threading
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +41,7 @@ def readable_checkpoint(run: Run) -> Path | None:
     return run.checkpoint
 
 
-class Checkpoints(pl.callbacks.Checkpoint):
+class Checkpoints(pl.Callback):
     """Saves every few seconds, less often if saving is slow, and when asked to stop.
 
     An ordinary DataLoader cannot go on from the middle of an epoch. With `between_epochs`, saving waits for an epoch's
@@ -57,26 +59,46 @@ class Checkpoints(pl.callbacks.Checkpoint):
         self.path, self.between_epochs = run.checkpoint, between_epochs
         self.before_saving, self.on_saved, self.must_stop = before_saving, on_saved, must_stop
         self.due = time.perf_counter() + CHECKPOINT_SECONDS
+        self.is_saving = self.is_at_epoch_start = self.has_waited = False
 
     def save(self, trainer: pl.Trainer, then: Callable[[], None] = lambda: None) -> None:
         """Every process calls this, and Lightning lets the first one write."""
         started = time.perf_counter()
         self.before_saving()
-        if trainer.is_global_zero:
-            with replacing(self.path) as draft:
-                trainer.save_checkpoint(draft, weights_only=False)
-        else:
-            trainer.save_checkpoint(self.path, weights_only=False)
+        self.is_saving = True
+        with replacing(self.path) if trainer.is_global_zero else nullcontext(self.path) as draft:
+            trainer.save_checkpoint(draft, weights_only=False)
+        self.is_saving = False
         then()
         now = time.perf_counter()
         self.due = now + max(CHECKPOINT_SECONDS, (now - started) / MOST_TIME_ON_CHECKPOINTS)
 
+    def on_save_checkpoint(self, trainer: pl.Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
+        if not self.is_saving:  # the user's own ModelCheckpoint is
+            return
+        for key in ("hyper_parameters", "datamodule_hyper_parameters"):  # the config has them, and they may be pickles
+            checkpoint.pop(key, None)
+        if self.is_at_epoch_start:  # Lightning has counted this epoch as begun, and would skip it
+            loop = checkpoint["loops"]["fit_loop"]
+            for counts in loop["epoch_progress"].values():
+                counts["ready"] = counts["completed"]
+            batches = loop["epoch_loop.batch_progress"]
+            batches.update(current=dict.fromkeys(batches["current"], 0), is_last_batch=False)
+
     def on_train_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, batch: Any, number: int) -> None:
-        if (number + 1) % trainer.accumulate_grad_batches == 0:  # or the gradients so far would be lost
+        if (number + 1) % trainer.accumulate_grad_batches:  # the gradients so far would be lost
+            return
+        # A resumed run would skip a validation that is about to happen, so saving waits for one more step.
+        validates = trainer.enable_validation and (number + 1) % (trainer.val_check_batch or math.inf) == 0
+        self.has_waited = validates and not self.has_waited
+        if not self.has_waited:
             self._save_if_due(trainer, is_good_moment=not self.between_epochs)
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, module: Any) -> None:
-        self._save_if_due(trainer, is_good_moment=True)
+    def on_train_epoch_start(self, trainer: pl.Trainer, module: Any) -> None:
+        if self.between_epochs and trainer.global_step:  # at an epoch's end, a scheduler may have yet to move
+            self.is_at_epoch_start = True
+            self._save_if_due(trainer, is_good_moment=True)
+            self.is_at_epoch_start = False
 
     def on_test_batch_end(self, *batch: Any, **index: Any) -> None:
         if self.must_stop():
@@ -100,14 +122,22 @@ class Checkpoints(pl.callbacks.Checkpoint):
 class RandomStreams(pl.Callback):
     """Keeps the global random streams in the checkpoint, so that dropout and shuffling go on as they would have."""
 
-    def __init__(self, seed: int | None) -> None:
-        self.seed = seed
+    def __init__(self, seed: int | None, module_has_data: bool) -> None:
+        self.seed, self.module_has_data = seed, module_has_data
 
     def setup(self, trainer: pl.Trainer, module: Any, stage: str) -> None:
-        """A data module has just been set up under the data's seed. All that follows goes by the run's."""
+        """A data module has just been set up under the data's seed, and the module's own `setup` comes next."""
+        self.is_alone, self.device = trainer.world_size == 1, trainer.strategy.root_device
+        if not self.module_has_data:
+            self._seed(trainer)
+
+    def on_fit_start(self, trainer: pl.Trainer, module: Any) -> None:
+        if self.module_has_data and not (trainer.ckpt_path and self.is_alone):
+            self._seed(trainer)
+
+    def _seed(self, trainer: pl.Trainer) -> None:
         if self.seed is not None:
             pl.seed_everything(self.seed + trainer.global_rank, workers=True, verbose=False)
-        self.is_alone, self.device = trainer.world_size == 1, trainer.strategy.root_device
 
     def state_dict(self) -> dict[str, Any]:
         name, keys, *rest = np.random.get_state()

@@ -4,11 +4,12 @@ import logging
 import math
 import time
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.loggers import Logger
+from pytorch_lightning.loggers import Logger, TensorBoardLogger
 
 from illposed.core.errors import UserError
 from illposed.core.learner import Learner, budget_spent
@@ -47,7 +48,7 @@ class Curves(pl.Callback):
         self.losses: list[torch.Tensor] = []  # since the last point. They stay on the device
         self.trained: Point = {}  # the latest of each value that was logged in training
         self.validated: Point = {}  # and in validation
-        self.hundredths, self.zero = 0, 0.0
+        self.hundredths, self.started = 0, 0.0
 
     def record(self, metrics: Mapping[str, Any]) -> None:
         """Test metrics are no curve: they go to the result."""
@@ -55,12 +56,14 @@ class Curves(pl.Callback):
         values = {
             f"logged/{key}" if key in POINT_KEYS else key: float(value)
             for key, value in metrics.items()
-            if isinstance(value, int | float) and math.isfinite(value) and key != "epoch"
+            if isinstance(value, int | float) and key != "epoch"
         }
         if values and not trainer.testing:
             (self.validated if trainer.validating else self.trained).update(values)
-            if trainer.is_global_zero:
-                self.run.log({"step": self.step, "seconds": self.seconds} | values)
+            if trainer.is_global_zero and (
+                finite := {key: each for key, each in values.items() if math.isfinite(each)}
+            ):
+                self.run.log({"step": self.step, "seconds": self.seconds} | finite)
 
     def setup(self, trainer: pl.Trainer, module: Any, stage: str) -> None:
         self.trainer = trainer
@@ -79,7 +82,7 @@ class Curves(pl.Callback):
             replay(self.run.curves(), [each for each in self.trainer.loggers if not isinstance(each, RecordLogger)])
 
     def on_train_start(self, trainer: pl.Trainer, module: Any) -> None:
-        self.zero = time.perf_counter() - self.seconds
+        self.started = time.perf_counter() - self.seconds
         if self.resumed_from and trainer.is_global_zero:
             log.info("Continuing from step %s.", f"{self.step:,}")
         if self.sets_interval:  # Lightning's own would leave a short run with one point, or none
@@ -90,7 +93,7 @@ class Curves(pl.Callback):
             trainer.log_every_n_steps = max(1, int(min(batches / CURVE_POINTS, USUAL_LOG_INTERVAL)))  # type: ignore[attr-defined]
 
     def on_train_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, *batch: Any) -> None:
-        self.seconds, self.step = time.perf_counter() - self.zero, trainer.global_step
+        self.seconds, self.step = time.perf_counter() - self.started, trainer.global_step
         if isinstance(loss := outputs.get("loss") if isinstance(outputs, Mapping) else outputs, torch.Tensor):
             # Lightning has divided it among the batches of one step.
             self.losses.append(loss if (batches := trainer.accumulate_grad_batches) == 1 else loss * batches)
@@ -109,14 +112,46 @@ class Curves(pl.Callback):
                 publish(self.trainer, {LOSS: loss})
 
 
+class _LazyWriter:
+    """TensorBoard's writer, for a module that was written to draw on Lightning's default logger. It opens when used."""
+
+    def __init__(self, folder: str) -> None:
+        self._logger = TensorBoardLogger(folder, "tensorboard", "")
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("add_"):
+            raise AttributeError(f"self.logger.experiment is TensorBoard's writer here, and has no {name}")
+        return getattr(self._logger.experiment, name)
+
+    def finalize(self) -> None:
+        self._logger.finalize("closed")
+
+
 class RecordLogger(Logger):
     """The logger that every Trainer has, through which `self.log` reaches the record."""
 
-    name, version = "illposed", ""
+    name, version = "", ""
 
     def __init__(self, curves: Curves) -> None:
         super().__init__()
         self.curves = curves
+        self._writer = _LazyWriter(self.save_dir)
+
+    @property
+    def save_dir(self) -> str:
+        return str(self.curves.run.folder / "logs")
+
+    @property
+    def log_dir(self) -> str:
+        Path(self.save_dir).mkdir(parents=True, exist_ok=True)
+        return self.save_dir
+
+    @property
+    def experiment(self) -> Any:
+        return self._writer
+
+    def finalize(self, status: str) -> None:
+        self._writer.finalize()
 
     def log_metrics(self, metrics: dict[str, float], step: int | None = None) -> None:
         self.curves.record(metrics)

@@ -56,12 +56,16 @@ def compute(job: Job, module: Any, data: Any, placement: Placement, training: Tr
     if stopped_early := job.trains and trainer.should_stop and budget_spent(trainer) < 0.99:
         notes.append(f"Stopped early, at step {trainer.global_step:,}")
     started = time.perf_counter()
-    if not job.evaluates and _can(job, module, data, "val") and training.scoring.validated_at != trainer.global_step:
+    if (
+        not job.evaluates
+        and _has_stage(job, module, data, "val")
+        and training.scoring.validated_at != trainer.global_step
+    ):
         seed_data(job)
         trainer.validate(module, datamodule=data, verbose=False)
     seconds = {"fit": curves.seconds, "test": 0.0} | ({} if job.tests else {"validate": time.perf_counter() - started})
     logged: Point = {}
-    if job.tests and _can(job, module, data, "test"):
+    if job.tests and _has_stage(job, module, data, "test"):
         started = time.perf_counter()
         seed_data(job)
         logged = {
@@ -100,7 +104,7 @@ def _fit(job: Job, module: Any, data: Any, placement: Placement, training: Train
     return training
 
 
-def _can(job: Job, module: Any, data: Any, stage: str) -> bool:
+def _has_stage(job: Job, module: Any, data: Any, stage: str) -> bool:
     """Whether there is anything to validate, or to test."""
     if not job.is_plain:
         return bool(data.val) or stage == "test"

@@ -32,14 +32,14 @@ class Machine:
         if torch.backends.mps.is_available():
             devices["mps"] = False
         machine = cls(devices | {"cpu": torch.cpu._is_avx512_bf16_supported()}, gpu)
-        if not _memory(cache).exists() or read_json(_memory(cache)) != asdict(machine):
-            write_json(_memory(cache), asdict(machine))
+        if not _probe_file(cache).exists() or read_json(_probe_file(cache)) != asdict(machine):
+            write_json(_probe_file(cache), asdict(machine))
         return machine
 
     @classmethod
     def recall(cls, cache: Path) -> Self:
         """What the last probe found, which spares a repeated command the import of PyTorch."""
-        return cls(**read_json(_memory(cache))) if _memory(cache).exists() else cls.probe(cache)
+        return cls(**read_json(_probe_file(cache))) if _probe_file(cache).exists() else cls.probe(cache)
 
     def place(self, job: Job) -> Placement:
         wanted = job.trainer.accelerator
@@ -68,6 +68,6 @@ class Machine:
 
 
 @functools.cache
-def _memory(cache: Path) -> Path:
+def _probe_file(cache: Path) -> Path:
     signs = [platform.node(), version("torch"), shutil.which("nvidia-smi"), os.environ.get("CUDA_VISIBLE_DEVICES")]
     return cache / "machines" / f"{digest_of(signs)}.json"

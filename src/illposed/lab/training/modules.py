@@ -29,32 +29,44 @@ def seed_data(job: Job) -> None:
 def build_module(job: Job, data: Any) -> Any:
     import pytorch_lightning as pl
 
-    from illposed.lab.plain.packages import check_kinds
-
     pl.seed_everything(job.seed, verbose=False)
-    if job.evaluates:
+    try:
+        with job.model_code():
+            return _plain_module(job, data) if job.is_plain else _learner(job, data)
+    except MisfitError as error:
+        if not job.init_from:
+            raise
+        raise UserError(
+            f"init_from: the weights of {job.init_from.label} do not fit this model. {_remedy(job)}"
+        ) from error
+
+
+def _learner(job: Job, data: Any) -> Any:
+    if job.evaluates:  # so that a loss or an optimiser of the user's need not be imported
         defaults = {key: type(job.model).model_fields[key].get_default() for key in job.model.training_parts}
         unused = {key: value for key, value in defaults.items() if isinstance(getattr(job.model, key), Part)}
-        with job.model_code():
-            module = job.model.model_copy(update=unused).restore(job.evaluates.trained, data, job.seed)
-    elif job.init_from:
-        module = _warm_started(job, data)
-    else:
-        module = job.model.build(data, job.seed)
-    if job.is_plain:
-        check_kinds(module, data)
+        return job.model.model_copy(update=unused).restore(job.evaluates.trained, data, job.seed)
+    if job.init_from:
+        return job.model.warm_start(job.init_from.trained, data, job.seed)
+    return job.model.build(data, job.seed)
+
+
+def _plain_module(job: Job, data: Any) -> Any:
+    from illposed.lab.plain.packages import check_kinds
+    from illposed.lab.plain.saved import builds_late, load_into
+
+    check_kinds(module := job.model.build(data, job.seed), data)
+    if (earlier := job.evaluates or job.init_from) and not builds_late(module):
+        load_into(module, earlier.folder, whole=bool(job.evaluates))
     return module
 
 
-def _warm_started(job: Job, data: Any) -> Any:
+def _remedy(job: Job) -> str:
     assert job.init_from
-    try:
-        return job.model.warm_start(job.init_from.trained, data, job.seed)
-    except MisfitError as error:
-        theirs = job.init_from.differences(job.resolved()["model"])
-        keys = listing(f"{key}={spell(value)}" for key, value in theirs.items() if not _is_node(key, theirs))
-        remedy = f"It has {keys}." if theirs else "Its data had another shape, or its class has been edited since."
-        raise UserError(f"init_from: the weights of {job.init_from.label} do not fit this model. {remedy}") from error
+    theirs = job.init_from.differences(job.resolved()["model"])
+    shaping = [key for key in theirs if key.split(".")[1] not in job.model.training_parts and not _is_node(key, theirs)]
+    keys = listing(f"the default {key}" if theirs[key] is None else f"{key}={spell(theirs[key])}" for key in shaping)
+    return f"It has {keys}." if keys else "Its data had another shape, or its class has been edited since."
 
 
 def _is_node(key: str, values: dict[str, Any]) -> bool:

@@ -41,22 +41,22 @@ QUIET = {"TORCH_CPP_LOG_LEVEL": "ERROR"}  # or each process warns that it looks 
 
 @dataclass(frozen=True)
 class _Order:
-    """What each process is told. They answer through files in `meeting`."""
+    """What each process is told. They answer through files in `scratch`."""
 
     config: dict[str, Any]
     placement: Placement
     run: Run
     resume: Path | None
-    meeting: Path
+    scratch: Path
     threads: int
 
     @property
     def stop(self) -> Path:
-        return self.meeting / "stop"
+        return self.scratch / "stop"
 
     @property
     def refusal(self) -> Path:
-        return self.meeting / "refusal"
+        return self.scratch / "refusal"
 
 
 def fit_in_parallel(job: Job, placement: Placement, run: Run, hooks: Hooks, resume: Path | None) -> tuple[int, int]:
@@ -69,13 +69,11 @@ def fit_in_parallel(job: Job, placement: Placement, run: Run, hooks: Hooks, resu
     strategy = DDPStrategy(start_method="spawn", cluster_environment=LightningEnvironment())
     pl.Trainer(accelerator=placement.device, devices=job.trainer.devices, strategy=strategy, logger=False)
     assert strategy.launcher
-    with tempfile.TemporaryDirectory() as meeting:
-        order = _Order(job.resolved(), placement, run, resume, Path(meeting), max(1, torch.get_num_threads() // count))
+    with tempfile.TemporaryDirectory() as scratch:
+        order = _Order(job.resolved(), placement, run, resume, Path(scratch), max(1, torch.get_num_threads() // count))
         try:
             with _following(order, hooks), environment_with(QUIET):
-                steps = strategy.launcher.launch(
-                    partial(_train, order)
-                )  # as an argument it would be searched for modules
+                steps = strategy.launcher.launch(partial(_train, order))  # the launcher would refuse a frozen dataclass
         except torch.multiprocessing.ProcessExitedException:
             if order.refusal.exists():
                 raise UserError(order.refusal.read_text(encoding="utf-8")) from None
@@ -95,7 +93,7 @@ def _following(order: _Order, hooks: Hooks) -> Iterator[None]:
     def follow() -> None:
         saved_at = order.run.saved_at
         while not done.wait(POLL_SECONDS) and not hooks.must_stop():
-            for file in sorted(order.meeting.glob("validation-*.json")):
+            for file in sorted(order.scratch.glob("validation-*.json")):
                 hooks.on_validation(Validation(**read_json(file)))
                 file.unlink()
             if order.run.saved_at != saved_at:
@@ -135,7 +133,7 @@ def _train(order: _Order) -> tuple[int, int] | None:
 
     def report(validation: Validation) -> None:
         if rank == 0:
-            write_json(order.meeting / f"validation-{validation.step:012}.json", asdict(validation))
+            write_json(order.scratch / f"validation-{validation.step:012}.json", asdict(validation))
 
     try:
         with quiet_lightning():
@@ -165,7 +163,7 @@ def _join(order: _Order, rank: int, count: int) -> None:
     if loopback := {"linux": "lo", "darwin": "lo0"}.get(sys.platform):
         os.environ.update(dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), loopback))
     backend = "nccl" if order.placement.device == "cuda" and torch.distributed.is_nccl_available() else "gloo"
-    torch.distributed.init_process_group(backend, (order.meeting / "store").as_uri(), rank=rank, world_size=count)
+    torch.distributed.init_process_group(backend, (order.scratch / "store").as_uri(), rank=rank, world_size=count)
 
 
 def _end_with_parent() -> None:

@@ -96,7 +96,7 @@ class Runner:
         if not ((self.outputs.root / "runs").exists() and is_done(self.run)):
             self._compute(on_start, on_validation)
         if not self.computed:
-            adopt(self.run, self.job)
+            annotate_finished(self.run, self.job)
         shutil.rmtree(self.run.checkpoint.parent, ignore_errors=True)
         self.mirror.sync(self.run)
         return self.run
@@ -106,7 +106,7 @@ class Runner:
         machine = Machine.probe(self.outputs.cache)
         placement = machine.place(job)
         run = self.run = self.identity.run_in(self.outputs, placement)
-        with self.outputs.turn(run):
+        with self.outputs.working_on(run):
             if is_done(run):
                 return
             from illposed.lab.training import engine, trainer
@@ -171,7 +171,7 @@ class Runner:
             raise
 
 
-def adopt(run: Run, job: Job) -> None:
+def annotate_finished(run: Run, job: Job) -> None:
     """Gives a finished run what a job asks for that has no say in its id: a name, and loggers."""
     run.add_name(job.name)
     if job.loggers and any(
@@ -185,9 +185,11 @@ def adopt(run: Run, job: Job) -> None:
 def _notes(job: Job, data: Any) -> list[str]:
     notes = job.notes if job.is_plain else [*data.notes, *job.notes]
     if earlier := job.evaluates or job.init_from:
-        notes += [] if job.is_plain else job.data.seen_by(earlier.trained, data)
+        notes += job.data.seen_by(earlier.trained, data)
         # A model that learnt from made-up data stays labelled so when it is tested on real ones.
-        unsaid = {"pretrained", "embedded", "simulated"} - {each.kind for each in notes if isinstance(each, Caveat)}
+        unsaid = {"pretrained", "embedded", "simulated", "debugging"} - {
+            each.kind for each in notes if isinstance(each, Caveat)
+        }
         inherited = earlier.run.caveats if earlier.run else []
         texts = {each.removeprefix(INHERITED): each.kind for each in inherited if each.kind in unsaid}
         notes += [Caveat(kind, INHERITED + text) for text, kind in texts.items()]

@@ -10,7 +10,7 @@ import pytorch_lightning as pl
 import torch
 
 from illposed.core.errors import UserError, readable
-from illposed.core.learner import FRESH_OBJECTIVE, Scores, budget_spent
+from illposed.core.learner import NEW_HEADLINE, Scores, budget_spent
 from illposed.core.parts import Part
 from illposed.core.protocol import Method, Metric
 from illposed.lab.plain.config import direction_of, headline_of
@@ -89,8 +89,10 @@ class Scoring(pl.Callback):
             return
         name, better = self.headline or (None, None)
         if (value := self.curves.validated.get(name or "")) is not None:
-            trainer.callback_metrics[HEADLINE] = torch.tensor(value)
-            trainer.callback_metrics[FRESH_OBJECTIVE] = torch.tensor(-value if better == "higher" else value)
+            trainer.callback_metrics[HEADLINE] = trainer.callback_metrics[NEW_HEADLINE] = torch.tensor(value)
+            for config in trainer.lr_scheduler_configs:
+                if config.monitor == NEW_HEADLINE:
+                    _point_towards(config.scheduler, better)
         self.validated_at = trainer.global_step
         self.report(Validation(dict(self.curves.validated), name, trainer.global_step, budget_spent(trainer)))
 
@@ -113,9 +115,15 @@ class Scoring(pl.Callback):
                 )
             self.declared = [*self.declared, *(replace(each, better=own.better, unit=own.unit) for each in found)]
         values = {f"{stage}/{metric.name}": metric(self.scores) for metric in self.declared}
-        finite = {name: value for name, value in values.items() if math.isfinite(value)}
-        self.metrics |= finite
-        return finite
+        self.metrics |= values
+        return values
+
+
+def _point_towards(plateau: Any, better: str | None) -> None:
+    """ReduceLROnPlateau is made before it is known which metric is the headline, and which way that is better."""
+    plateau.mode = "max" if better == "higher" else "min"
+    if not math.isfinite(plateau.best):
+        plateau.best = -math.inf if better == "higher" else math.inf
 
 
 def _are_names(column: Any) -> bool:
@@ -136,6 +144,6 @@ class TenValidations(pl.Callback):
         self.done = state["done"]
 
     def on_train_batch_end(self, trainer: pl.Trainer, module: Any, *batch: Any) -> None:
-        tenths = int(module.agreed_budget() * VALIDATIONS + 1e-9)
+        tenths = int(module.budget_progress() * VALIDATIONS + 1e-9)
         trainer.val_check_batch = 1 if tenths > self.done else NEVER
         self.done = tenths

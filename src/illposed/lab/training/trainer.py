@@ -16,6 +16,7 @@ from illposed.core.parts import built
 from illposed.lab.config.job import Job, Placement
 from illposed.lab.config.schemas import duration
 from illposed.lab.plain.packages import as_callback_of, environment_of, is_a, package_of
+from illposed.lab.plain.saved import LoadAfterSetup, builds_late
 from illposed.lab.records.run import Run, flatten
 from illposed.lab.training import interrupts
 from illposed.lab.training.callbacks import Checkpoints, KeepSigterm, ProgressBar, RandomStreams
@@ -62,9 +63,11 @@ def prepare(
         theirs.append(lightning.callbacks.ModelCheckpoint())
     for each in theirs:
         if is_a(each, "ModelCheckpoint") and each.dirpath is None:
-            each.dirpath = run.folder / "logs" / "checkpoints"
+            each.dirpath = str(run.folder / "logs" / "checkpoints")  # it is saved, and a Path would be a pickle
 
-    ours = [KeepSigterm(), RandomStreams(job.seed if job.is_plain or strategy else None), scoring, curves]
+    ours = [KeepSigterm(), RandomStreams(job.seed if job.is_plain or strategy else None, data is None), scoring, curves]
+    if job.is_plain and (earlier := job.evaluates or job.init_from) and builds_late(module):
+        ours.append(LoadAfterSetup(earlier.folder, whole=bool(job.evaluates)))
     arguments: dict[str, Any] = {
         "max_steps": settings.max_steps or -1,
         "max_epochs": -1,
@@ -93,6 +96,7 @@ def prepare(
         detect_anomaly=settings.detect_anomaly,
         callbacks=[as_callback_of(lightning, each) for each in (*ours, *theirs, checkpoints)],
         logger=False,
+        enable_checkpointing=_has(theirs, "Checkpoint"),
         enable_progress_bar=has_own_bar,
     )
     trainer.loggers = [*make_loggers(job, run), RecordLogger(curves)]  # here, since fast_dev_run would drop them

@@ -109,14 +109,14 @@ class BackboneTraining(Learner):
 
     def _cosine(self) -> float:
         """The factor on the learning rate. It goes by the share of the budget, which may be steps or time."""
-        spent = self.agreed_budget()
+        spent = self.budget_progress()
         return min(1.0, 0.01 + spent / WARMUP) * (1 + math.cos(math.pi * spent)) / 2
 
     def training_step(self, base: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
         accumulated = self.trainer.accumulate_grad_batches
         number = self.draw_number(self.global_step * accumulated + batch_idx % accumulated)
         images, labels = self._draw(*base, number)
-        if self.mixup_from > 0 and self.agreed_budget() < self.mixup_from:
+        if self.mixup_from > 0 and self.budget_progress() < self.mixup_from:
             return self._rotation_loss(images, labels)
         half = len(labels) // 2
         rotation_loss = self._rotation_loss(images[:half], labels[:half])
