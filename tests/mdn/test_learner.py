@@ -117,19 +117,18 @@ def test_a_subclass_logs_through_the_run(train, simulated):
     assert learner.trainer.callback_metrics["spread"] > 0
 
 
-def test_the_rate_that_a_monitor_shows_is_the_one_that_the_accelerator_takes(train, monkeypatch):
+def test_the_accelerator_follows_the_recipes_schedule(train, monkeypatch):
     taken, step = [], FlatAdam.step
     monkeypatch.setattr(
         FlatAdam, "step", lambda own, closure: taken.append(own.param_groups[0]["lr"]) or step(own, closure)
     )
-    monitor = pl.callbacks.LearningRateMonitor("step")
-    train("mdn/best", trainer={"callbacks": [monitor], "logger": pl.loggers.CSVLogger("."), "log_every_n_steps": 1})
-    assert list(monitor.lrs.values()) == [taken]
-    assert taken[0] == 0.01 > 50 * taken[-1]
+    train("mdn/best")
+    assert taken == pytest.approx([0.005 * (1 + math.cos(math.pi * step / 12)) for step in range(12)])
 
 
 @pytest.mark.parametrize("network", [None, {"_target_": "own_trunks.Noisy", "dropout": 0.0}])
-def test_overfit_batches_repeats_them(train, network):
+def test_overfit_batches_repeats_them(train, network, monkeypatch):
+    monkeypatch.setattr("illposed.mdn.fast.verification.only_watches", lambda callback: True)
     watch = Watch()
     train("mdn/best", trainer={"overfit_batches": 2, "callbacks": [watch]}, network=network, learning_rate=1e-12)
     assert watch.losses == pytest.approx(watch.losses[:2] * 6)

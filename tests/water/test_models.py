@@ -140,6 +140,7 @@ def test_gloria_is_not_mixed_with_another_scale_or_quantity(gloria, lakes):
         WaterTableConfig(path="acid.csv", targets=["pH"], train_on="global").build()
 
 
+@pytest.mark.slow
 def test_the_table_of_the_three_pairs_them(cli, gloria, lakes):
     small = ["trainer.max_steps=5", "model.members=2", "tracking=none", "data.folds=2"]
     folder = cli("table", "mdn/local", f"data.path={lakes}", "data.targets=[Chla]", *small).folder

@@ -19,6 +19,7 @@ from illposed.core.precision import full_precision
 from illposed.core.protocol import Figures
 from illposed.core.saved import save_model
 from illposed.mdn.bagging import BaggedNetworks
+from illposed.mdn.callbacks import refuse_weight_averaging
 from illposed.mdn.data.columns import Columns
 from illposed.mdn.data.datamodule import OutOfBagRows, TableData, TrainingSet
 from illposed.mdn.data.rows import Rows
@@ -90,6 +91,9 @@ class TableLearner(Learner):
         if isinstance(self.model, Ensemble) and len(self.columns.features) == len(self.columns.targets) == 1:
             return {**drawn, **density_figure(self.model, data.samples.train or data.samples.test)}
         return drawn
+
+    def on_fit_start(self) -> None:
+        refuse_weight_averaging(self.trainer.callbacks)  # type: ignore[attr-defined]
 
     def on_train_start(self) -> None:
         if not self.training:  # as when it has been fitted before
@@ -250,6 +254,11 @@ class NetworkLearner(TableLearner):
                 clip(each.mdn.parameters(), gradient_clip_val)
 
     def on_train_start(self) -> None:
+        if not any(each.requires_grad for each in self.parameters()):
+            raise UserError(
+                "Every weight is frozen, so there is nothing to train. The built-in network keeps all its weights in "
+                "one vector: to freeze some layers only, give your own as model.network."
+            )
         super().on_train_start()
         self._follow_cosine()
 

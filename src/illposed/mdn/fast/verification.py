@@ -12,6 +12,7 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
+from illposed.mdn.callbacks import only_watches
 from illposed.mdn.fast.passes import Passes, diagonal_gradient
 from illposed.mdn.mixture import DiagonalMixture
 from illposed.mdn.module import MDN
@@ -36,14 +37,12 @@ def by_autograd(mdn: MDN, head: Tensor, y: Tensor) -> Tensor:
 
 
 def needs_autograd(trainer: pl.Trainer, module: pl.LightningModule) -> bool:
-    """Whether the Trainer, or a hook, acts between the backward pass and the optimiser's step."""
-    owners = [(module, pl.LightningModule), *((each, pl.Callback) for each in trainer.callbacks)]  # type: ignore[attr-defined]
-    has_hooks = any(getattr(type(own), hook) is not getattr(base, hook) for own, base in owners for hook in STEP_HOOKS)
+    """Whether the Trainer, a callback or a hook may act on single steps, or change what was verified."""
     return (
-        has_hooks
+        any(getattr(type(module), hook) is not getattr(pl.LightningModule, hook) for hook in STEP_HOOKS)
+        or not all(map(only_watches, trainer.callbacks))  # type: ignore[attr-defined]
         or bool(trainer.gradient_clip_val)
         or trainer.accumulate_grad_batches != 1
-        or any(isinstance(each, pl.callbacks.GradientAccumulationScheduler) for each, _ in owners)
         or trainer.precision not in ("32-true", "bf16-mixed")
         or trainer.world_size > 1
         or getattr(trainer, "_detect_anomaly", False)  # Lightning has no public name for it
