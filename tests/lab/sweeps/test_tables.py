@@ -133,7 +133,11 @@ def test_the_latex_compiles(table, tmp_path):
 @pytest.mark.parametrize(("packages", "overflows"), [("booktabs", True), ("booktabs,graphicx", False)])
 def test_a_wide_table_shrinks_to_the_line(tmp_path, packages, overflows):
     body = latex(
-        Section("Wide: \N{GREEK SMALL LETTER SIGMA} ≤ λ Δ in µg m⁻³", ["a long column name"] * 12, [["1.0"] * 12])
+        Section(
+            "Wide: \N{GREEK SMALL LETTER SIGMA} ≤ λ Δ in \N{MICRO SIGN}g m⁻³",
+            ["a long column name"] * 12,
+            [["1.0"] * 12],
+        )
     )
     (tmp_path / "paper.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{{packages}}}\begin{{document}}{body}\end{{document}}", encoding="utf-8"

@@ -91,6 +91,6 @@ def test_a_run_that_is_stopped_just_before_a_validation_ends_the_same(cli, small
     assert rates.iloc[-1] < 1e-3 * rates.iloc[0]
     (whole.folder / "result.json").unlink()
     with monkeypatch.context() as patch:
-        patch.setattr(interrupts, "is_requested", lambda: whole.curves()[-1:] and whole.curves()[-1]["step"] == 4)
+        patch.setattr(interrupts, "is_requested", lambda: whole.curves()[-1:] and whole.curves()[-1]["step"] >= 4)
         assert cli(*command, "callbacks=learning_rate_monitor").code == 130
     assert cli(*command, "callbacks=learning_rate_monitor").run.result["metrics"] == expected

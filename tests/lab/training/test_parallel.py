@@ -11,6 +11,7 @@ from illposed.core.saved import read_manifest
 N2N = ["run", "experiment=n2n", "model.crop=16", "model.widths=[8,8]", "data.test_side=64"]
 
 
+@pytest.mark.slow
 def test_two_processes_learn_what_one_does_and_leave_one_record(cli, outputs, mlflow_runs):
     alone = cli(*N2N, "trainer.max_steps=30", "tracking=none").run.result
     shared = cli(*N2N, "trainer.max_steps=30", "trainer.devices=2").run.result

@@ -99,6 +99,7 @@ def test_a_run_keeps_what_its_base_classes_taught(cli, clusters):
     assert cli("classify", "novel.npz", "base.npz", "-o", "a.csv", "--run", run.id).code == 0
 
 
+@pytest.mark.slow
 def test_editing_ones_own_classifier_runs_its_row_alone(spawn, monkeypatch, tmp_path):
     source = "from illposed.ptmap.config import OwnClassifier\nclass Mine(OwnClassifier):\n"
     source += "    def scores(self, support, labels, queries):\n        return queries @ support.T\n"
