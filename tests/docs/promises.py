@@ -47,7 +47,8 @@ def _check_run(words, printed):
     folder = Path(printed.splitlines()[-1])
     if "-m" in words or "--multirun" in words:
         members = [_json(file) for file in folder.glob("members/*.json")]
-        assert len(members) > 1 and not any(member["cause"] for member in members), members
+        failed = [member for member in members if member["cause"] and not member["cause"].startswith("pruned")]
+        assert len(members) > 1 and not failed, members
         _check_page(folder / "report.html")
     else:
         metrics = _json(folder / "result.json")["metrics"]

@@ -226,3 +226,4 @@ def test_a_metrics_direction_is_read_from_whole_words():
 def test_it_trains_on_two_processes(cli):
     result = cli("run", *QUIET, "trainer.devices=2", "trainer.max_epochs=12").run.result
     assert (result["steps"], result["metrics"]["test_mse"] < 0.5) == (24, True)
+    assert cli("run", "-m", *QUIET, "trainer.devices=2", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2").code == 0

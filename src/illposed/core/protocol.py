@@ -130,6 +130,11 @@ class DataConfig(Schema, ABC):
         """The files of one input that are read."""
         return visible_files(path)
 
+    def digests(self) -> dict[str, str]:
+        """The hash of each input's content, as a run records it."""
+        versions = {key: (path, map(Version.of, self.files(path))) for key, path in self.inputs().items()}
+        return {key: content_digest(digests_by_name(*each)) for key, each in versions.items()}
+
     def fetch(self) -> None:
         """Download what `inputs` does not, such as weights. A cluster's nodes are often offline."""
 
@@ -163,10 +168,7 @@ class DataConfig(Schema, ABC):
         """
         if not trained.data:
             return []
-        own = {
-            key: content_digest(digests_by_name(path, map(Version.of, self.files(path))))
-            for key, path in self.inputs().items()
-        }
+        own = self.digests()
         keys = {key: value for key, value in self.model_dump(mode="json").items() if key not in own}
         changed = [key for key, value in keys.items() if trained.data.get(key, value) != value]
         changed += [key for key in own.keys() | trained.digests.keys() if own.get(key) != trained.digests.get(key)]

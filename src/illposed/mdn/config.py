@@ -15,7 +15,6 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError, listing
-from illposed.core.io.hashing import Version, content_digest, digests_by_name
 from illposed.core.memory import Sizes, announce
 from illposed.core.parts import Part, PartOr
 from illposed.core.protocol import (
@@ -158,8 +157,7 @@ class SamplesConfig(DataConfig):
 
     def is_as_trained(self, key: str, trained: Trained) -> bool:
         """Whether this input has the content that it had in the model's own run."""
-        path = self.inputs()[key]
-        return trained.digests.get(key) == content_digest(digests_by_name(path, map(Version.of, self.files(path))))
+        return trained.digests.get(key) == self.digests()[key]
 
     def seen_by(self, trained: Trained, data: TableData) -> list[Caveat]:
         from illposed.mdn.data.evaluation import overlap

@@ -23,7 +23,6 @@ from pydantic import (
 from illposed.core.caveats import Caveat
 from illposed.core.errors import UserError
 from illposed.core.io.files import image_files
-from illposed.core.io.hashing import Version, content_digest, digests_by_name
 from illposed.core.memory import Sizes
 from illposed.core.parts import Part, PartOr, locate
 from illposed.core.protocol import DataConfig, Input, Method, ModelConfig, Share, TrainedModelConfig, saved_config
@@ -81,11 +80,6 @@ class ImageDataConfig(DataConfig):
         if history is None and not self._has_split_of(trained):
             history = _history_from_data(trained)
         return history.overlap(data.tested) if history else super().seen_by(trained, data)
-
-    def digests(self) -> dict[str, str]:
-        """Of the content of each input, as a run records them."""
-        versions = {key: (path, map(Version.of, self.files(path))) for key, path in self.inputs().items()}
-        return {key: content_digest(digests_by_name(*each)) for key, each in versions.items()}
 
     def tested_input(self, trained: Trained) -> tuple[Path, bool]:
         """The folder to test an earlier model on, and whether that model's run held its test items out of this folder.

@@ -15,7 +15,7 @@ def training_figures(run: Run, result: dict[str, Any]) -> Figures:
     """The training loss and the headline metric on validation data, and then whatever else was logged."""
     points, watched = run.curves(), watched_key(result)
     declared = {f"val/{name}": facts["unit"] for name, facts in result["declared"].items()}
-    others = (key for point in points for key in point if key not in (*POINT_KEYS, *declared))
+    others = (key for point in points for key in point if key not in (*POINT_KEYS, *declared, "train/batch_loss"))
     curves = {
         key: [point for point in points if key in point] for key in dict.fromkeys(("train/loss", watched, *others))
     }

@@ -69,6 +69,8 @@ def fit_in_parallel(job: Job, placement: Placement, run: Run, hooks: Hooks, resu
     strategy = DDPStrategy(start_method="spawn", cluster_environment=LightningEnvironment())
     pl.Trainer(accelerator=placement.device, devices=job.trainer.devices, strategy=strategy, logger=False)
     assert strategy.launcher
+    if multiprocessing.get_start_method(allow_none=True) == "loky":  # in joblib's worker; a new process lacks it
+        multiprocessing.set_start_method("spawn", force=True)
     with tempfile.TemporaryDirectory() as scratch:
         order = _Order(job.resolved(), placement, run, resume, Path(scratch), max(1, torch.get_num_threads() // count))
         try:
