@@ -1,6 +1,7 @@
 """Methods by their registered names, and their saved models. What else a record names needs the user's agreement."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from importlib.metadata import EntryPoints, entry_points
@@ -20,6 +21,12 @@ HARMLESS = ("illposed.lab.training.stopping.StopEarly", "pytorch_lightning.callb
 
 
 def _registered() -> EntryPoints:
+    return _entry_points_on(tuple(sys.path))
+
+
+@functools.cache
+def _entry_points_on(path: tuple[str, ...]) -> EntryPoints:
+    """Looking through every installed package takes 10 ms, and a grid asks for each of its cells."""
     return entry_points(group=GROUP)
 
 
