@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import logging
+import sys
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -147,12 +148,10 @@ class Learner(pl.LightningModule, ABC):
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
     """Without its tips, its list of devices and its warnings about choices that are ours."""
-    logs = {
-        log: log.level
-        for log in map(
-            logging.getLogger, ("lightning_fabric", "pytorch_lightning", "lightning.fabric", "lightning.pytorch")
-        )
-    }
+    # Each change of a level empties the caches of all loggers, so only those that need it are changed.
+    names = ("lightning_fabric", "pytorch_lightning", "lightning.fabric", "lightning.pytorch")
+    loggers = (logging.getLogger(name) for name in names if name in sys.modules)
+    logs = {log: log.level for log in loggers if log.level != logging.WARNING}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", category=PossibleUserWarning)
         warnings.filterwarnings("ignore", module="(pytorch_)?lightning")

@@ -13,6 +13,7 @@ from typing import Any
 import joblib
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
+from joblib.externals.loky import get_reusable_executor
 from omegaconf import DictConfig, OmegaConf
 
 from illposed.core.errors import UserError
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 Work = Callable[[Workspace], None]  # it reports through the sweep's folder, which outlives any process
 MIRROR_SECONDS = 5.0
 INHERITED = (SINCE, AGREED, CODE_FOLDERS, COMMAND)
+_workers_folders: list[str | None] = []  # where the last sweep of this process looked for the user's code
 
 
 class Launcher:
@@ -122,6 +124,7 @@ class Launcher:
                 ) from error
 
     def _hand_over(self, sweep: Sweep, dispatch: "_Dispatch") -> None:
+        _retire_workers_from_elsewhere()
         if self.kind == "BasicLauncher":
             joblib.Parallel(len(dispatch.jobs))(
                 joblib.delayed(dispatch.run)(number) for number in range(len(dispatch.jobs))
@@ -154,6 +157,14 @@ class Launcher:
         finally:
             done.set()
             thread.join()
+
+
+def _retire_workers_from_elsewhere() -> None:
+    """joblib keeps its workers between a notebook's sweeps. In another folder, the same names are other modules."""
+    folders = os.environ.get(CODE_FOLDERS)
+    if _workers_folders and _workers_folders != [folders]:
+        get_reusable_executor().shutdown(kill_workers=True)
+    _workers_folders[:] = [folders]
 
 
 @dataclass

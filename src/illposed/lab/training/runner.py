@@ -4,7 +4,7 @@ import logging
 import shutil
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -118,9 +118,12 @@ class Runner:
             self.identity.code.confirm()
             self.run = stand_in(run) if is_forced(run) else run
             hooks = trainer.Hooks(lambda: self._confirm(data), self._sync, on_validation)
-            with engine.lightning_errors():  # before there is a record, so that a mistake leaves none
+            with ExitStack() as stack:
+                stack.enter_context(engine.lightning_errors())
+                # Before there is a record, so that a mistake in the Trainer's arguments leaves none.
                 training = trainer.prepare(job, module, data, placement, self.run, hooks)
-            with interrupts.deferred(), self._recording_failure():
+                stack.enter_context(interrupts.deferred())
+                stack.enter_context(self._recording_failure())
                 self._begin(provenance(self.run, self.identity, machine, placement))
                 on_start(run)
                 if job.trains:
