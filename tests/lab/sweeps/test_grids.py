@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -183,7 +184,8 @@ def test_a_kill_leaves_no_worker(spawn, outputs, launcher, moment):
     process = spawn("run", "-m", *PTMAP, "data.episodes=900000", "seed=0,1", f"hydra/launcher={launcher}")
 
     def workers():
-        return [each for each in psutil.Process(process.pid).children(True) if MARK in each.environ()]
+        with suppress(psutil.Error):  # a short-lived child, such as git, may end while it is being asked
+            return [each for each in psutil.Process(process.pid).children(True) if MARK in each.environ()]
 
     process.wait_until(outputs.runs if moment == "working" else workers)
     children = psutil.Process(process.pid).children(recursive=True)
